@@ -43,6 +43,8 @@ archives = $(patsubst %,$(OUT)/lib/%.a,$(1))
 
 PROGRAMS := $(addprefix $(OUT)/bin/,locum locum-broker locum-injector locum-init)
 PRESETS := $(sort $(wildcard config/presets/*.json))
+CONSOLE_FOLDERS := $(wildcard clients/console/ clients/console/*/)
+CONSOLE := $(sort $(wildcard $(foreach type,html css js svg,$(CONSOLE_FOLDERS:%=%*.$(type)))))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -55,17 +57,21 @@ $(OUT)/obj/%.o: %.c Makefile
 	@echo "  CC  $<"
 	@$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-# The folder is a prerequisite so that removing a preset is noticed.
+# The folders are prerequisites so that removing a file is noticed.
 $(OUT)/gen/presets.c: config/build/embed.sh config/presets $(PRESETS)
 	@mkdir -p $(@D)
-	@sh config/build/embed.sh embedded_presets $(PRESETS) >$@
+	@sh config/build/embed.sh embedded_presets config/presets $(PRESETS) >$@
+
+$(OUT)/gen/console.c: config/build/embed.sh $(CONSOLE_FOLDERS) $(CONSOLE)
+	@mkdir -p $(@D)
+	@sh config/build/embed.sh embedded_console clients/console $(CONSOLE) >$@
 
 $(OUT)/gen/%.o: $(OUT)/gen/%.c
 	@$(CC) $(ALL_CFLAGS) -c $< -o $@
 
 $(OUT)/lib/common.a: $(call objects,common)
 $(OUT)/lib/store.a: $(call objects,store)
-$(OUT)/lib/broker.a: $(call objects,broker) $(OUT)/gen/presets.o
+$(OUT)/lib/broker.a: $(call objects,broker) $(OUT)/gen/presets.o $(OUT)/gen/console.o
 $(OUT)/lib/injector.a: $(call objects,injector)
 $(OUT)/lib/clients.a: $(call objects,clients)
 $(OUT)/lib/%.a:

@@ -4,6 +4,6 @@
 
 /* A table of these ends with a NULL name. */
 struct embedded_file {
-    const char *name; /* without its folder */
+    const char *name; /* its path within the embedded folder */
     struct slice bytes;
 };

@@ -1,9 +1,10 @@
 #!/bin/sh
-# Usage: embed.sh SYMBOL FILE...
-# Prints C source for a table of the files, as common/embedded.h declares it.
+# Usage: embed.sh SYMBOL FOLDER FILE...
+# Prints C source for a table of the folder's files, as common/embedded.h declares it.
 set -eu
 symbol=$1
-shift
+folder=$2
+shift 2
 
 echo '#include "common/embedded.h"'
 index=0
@@ -17,7 +18,7 @@ done
 echo "const struct embedded_file ${symbol}[] = {"
 index=0
 for file; do
-    echo "{ \"${file##*/}\", { file_$index, sizeof(file_$index) - 1 } },"
+    echo "{ \"${file#"$folder"/}\", { file_$index, sizeof(file_$index) - 1 } },"
     index=$((index + 1))
 done
 echo '{ NULL, { NULL, 0 } } };'
