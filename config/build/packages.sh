@@ -49,6 +49,7 @@ test       git                    program git
 test       openssl                program openssl
 test       faketime               program faketime
 test       iproute2               program ip
+clients    chromium               program chromium
 clients    default-jdk-headless   test -x /usr/bin/javac
 clients    gh                     program gh
 clients    nghttp2-client         program h2load

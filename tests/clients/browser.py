@@ -1,0 +1,129 @@
+"""Debian's Chromium, driven by Playwright, on the console of one Locum and nothing else."""
+
+import contextlib
+import importlib
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from agent import TOOLS
+from harness import TIMEOUT, Locum
+
+DESKTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 360, "height": 740}
+AXE = TOOLS / "node/node_modules/axe-core/axe.min.js"
+# No name resolves. Playwright's own flags turn off updates, sync and telemetry.
+OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+
+# Last on the path, so that the system's packages, which the harness uses, still win.
+sys.path.append(sysconfig.get_path("platlib", "venv", {"platbase": str(TOOLS / "venv")}))
+playwright = importlib.import_module("playwright.sync_api")
+expect = playwright.expect
+expect.set_options(timeout=TIMEOUT * 1000)
+
+
+@contextlib.contextmanager
+def chromium(home: Path) -> Iterator[Any]:
+    program = shutil.which("chromium")
+    assert program, "chromium is not on PATH; `make test-clients` installs it"
+    env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program, args=OFFLINE, env=env)
+        with contextlib.closing(browser):
+            yield browser
+
+
+class Tab:
+    """One tab with storage of its own. `problems` has what no page may ever do.
+
+    options are those of Playwright's new_context(), such as viewport and color_scheme.
+    """
+
+    def __init__(self, browser: Any, locum: Locum, **options: Any) -> None:
+        self.locum = locum
+        self.origin = str(locum.status()["api_url"]).rstrip("/")
+        self.problems: list[str] = []
+        defaults = {"viewport": DESKTOP, "locale": "en-GB", "timezone_id": "UTC"}
+        self.context = browser.new_context(**{**defaults, "reduced_motion": "reduce", **options})
+        self.context.set_default_timeout(TIMEOUT * 1000)
+        self.page = self.context.new_page()
+        self.page.on("console", self._on_message)
+        self.page.on("pageerror", lambda error: self.problems.append(f"uncaught: {error}"))
+        self.page.on("dialog", self._on_dialog)
+        self.page.on("request", self._on_request)
+        self.page.on("response", self._on_response)
+
+    def _on_message(self, message: Any) -> None:
+        """Chromium reports a breach of the CSP here. It also logs each refusal by the API."""
+        is_refusal = "responded with a status of 4" in message.text
+        from_api = message.location["url"].startswith(f"{self.origin}/v1/")
+        if message.type in ("error", "warning") and not (is_refusal and from_api):
+            self.problems.append(f"console: {message.text} ({message.location['url']})")
+
+    def _on_dialog(self, dialog: Any) -> None:
+        self.problems.append(f"a script opened a dialog: {dialog.message}")
+        dialog.dismiss()
+
+    def _on_request(self, request: Any) -> None:
+        if not request.url.startswith((f"{self.origin}/console/", f"{self.origin}/v1/")):
+            self.problems.append(f"asked for {request.url}")
+
+    def _on_response(self, response: Any) -> None:
+        if response.status == 403:
+            self.problems.append(f"offered what the role may not do: {response.url}")
+
+    def follow_link(self) -> "Tab":
+        """Signs in as the daemon's own user, by the link of `locum console`."""
+        self.page.goto(self.locum.cli_json("console", "--no-open")["url"])
+        return self._signed_in()
+
+    def sign_in(self, key: str) -> "Tab":
+        self.page.goto(f"{self.origin}/console/")
+        self.page.locator("input[type=password]").fill(key)
+        self.page.keyboard.press("Enter")
+        return self._signed_in()
+
+    def _signed_in(self) -> "Tab":
+        expect(self.page.get_by_role("navigation").first).to_be_attached()
+        return self
+
+    def visit(self, route: str) -> Any:
+        """Loads a route such as "scopes/github" afresh. Returns its content, once it is drawn."""
+        self.page.evaluate("hash => history.replaceState(null, '', hash)", f"#/{route}")
+        self.page.reload()
+        expect(self.main.get_by_role("heading", level=1)).to_be_visible()
+        expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
+        return self.main
+
+    @property
+    def main(self) -> Any:
+        return self.page.get_by_role("main")
+
+    @property
+    def dialog(self) -> Any:
+        return self.page.get_by_role("dialog")
+
+    def barriers(self) -> list[str]:
+        """What axe finds against WCAG and its own best practices."""
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE.read_text())
+        found = self.page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")
+        return [
+            f"{violation['id']}: {node['html'][:200]}: {node['failureSummary']}"
+            for violation in found["violations"]
+            for node in violation["nodes"]
+        ]
+
+    def overflow(self) -> int:
+        """By how many pixels the page scrolls sideways."""
+        script = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+        return int(self.page.evaluate(script))
+
+    def close(self) -> list[str]:
+        """Returns the problems. What the page holds is searched for stored values too."""
+        self.locum.leaks.watch("the console's page", self.page.content().encode())
+        self.context.close()
+        return self.problems
