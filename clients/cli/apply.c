@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/input.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -180,7 +180,7 @@ static void print_report(const json_t *report)
                    count == 1 ? "" : "s", dry_run ? " This was a dry run." : "");
 }
 
-bool handle_apply(struct call *call, struct err *err)
+static bool handle_apply(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *policy = NULL;
@@ -230,7 +230,7 @@ static bool print_policy(const json_t *policy, struct err *err)
     return true;
 }
 
-bool handle_policy_export(struct call *call, struct err *err)
+static bool handle_policy_export(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *policy = NULL;
 
@@ -238,7 +238,7 @@ bool handle_policy_export(struct call *call, struct err *err)
            (printed_as_json(call, policy) || print_policy(policy, err));
 }
 
-bool handle_scope_suggest(struct call *call, struct err *err)
+static bool handle_scope_suggest(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *query = NULL;
@@ -256,3 +256,38 @@ bool handle_scope_suggest(struct call *call, struct err *err)
         print_warning("%.*s", SLICE_ARG(json_slice(json_array_get(notes, i))));
     return printed_as_json(call, policy) || print_policy(policy, err);
 }
+
+/* clang-format off */
+const struct command apply_commands[] = {
+    {
+        .name = "scope suggest",
+        .summary = "Write the narrowest scopes that cover what a token did",
+        .flags = FLAGS(
+            REQUIRED("token", "ID", NULL, "The token, or the run; its children count"),
+            TEXT("name", "NAME", "name", "Call the scopes SECRET:NAME (default: suggested)")),
+        .details = "Prints a policy file, to review and then give to 'locum apply'.\n",
+        .example = "locum scope suggest --token tok_8f3kq2m9x7c4v1b6n5zd --name triage >triage.json",
+        .handle = handle_scope_suggest,
+    }, {
+        .name = "apply",
+        .summary = "Make scopes and identities match a policy file",
+        .arguments = { "FILE" },
+        .flags = FLAGS(
+            SWITCH("dry-run", "Show the difference, and change nothing"),
+            SWITCH("prune", "Remove the scopes and identities that it does not list"),
+            TEXT("key-dir", "FOLDER", NULL, "Save new identities' keys there, and print none"),
+            REASON),
+        .details = "It makes every change or none. FILE is JSON, or - for standard input.\n",
+        .example =
+            "locum apply policy.json --dry-run\n"
+            "locum apply policy.json --prune --key-dir keys",
+        .handle = handle_apply,
+    }, {
+        .name = "policy export",
+        .summary = "Print every scope and identity as a policy file",
+        .example = "locum policy export >policy.json",
+        .handle = handle_policy_export,
+    },
+    { 0 },
+};
+/* clang-format on */

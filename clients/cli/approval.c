@@ -2,7 +2,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -87,7 +87,7 @@ static void print_decision(const json_t *approval)
                text_of(approval, "id"), text_of(approval, "summary"));
 }
 
-bool handle_approval_list(struct call *call, struct err *err)
+static bool handle_approval_list(struct call *call, struct err *err)
 {
     return check_token_id(call_text(call, "token"), err) &&
            request_list(call, APPROVALS, columns,
@@ -97,7 +97,7 @@ bool handle_approval_list(struct call *call, struct err *err)
                         err);
 }
 
-bool handle_approval_show(struct call *call, struct err *err)
+static bool handle_approval_show(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *approval = NULL;
 
@@ -119,12 +119,12 @@ static bool decide(struct call *call, const char *action, struct err *err)
     return true;
 }
 
-bool handle_approval_approve(struct call *call, struct err *err)
+static bool handle_approval_approve(struct call *call, struct err *err)
 {
     return decide(call, "approve", err);
 }
 
-bool handle_approval_deny(struct call *call, struct err *err)
+static bool handle_approval_deny(struct call *call, struct err *err)
 {
     return decide(call, "deny", err);
 }
@@ -267,7 +267,7 @@ static bool keep_watching(struct watch *watch, struct err *err)
     return true;
 }
 
-bool handle_approval_watch(struct call *call, struct err *err)
+static bool handle_approval_watch(struct call *call, struct err *err)
 {
     struct watch watch = { .call = call,
                            .seen = json_object(),
@@ -281,3 +281,46 @@ bool handle_approval_watch(struct call *call, struct err *err)
     api_close(&watch.api);
     return ok;
 }
+
+/* clang-format off */
+const struct command approval_commands[] = {
+    {
+        .name = "approval list",
+        .summary = "List the requests and proposed rules that wait for a person",
+        .flags = FLAGS(
+            TEXT("state", "STATE", "state", "Only those in this state (default: pending)"),
+            TEXT("token", "ID", "token_id", "Only those of this token"),
+            NUMBER("limit", NULL, "Stop after this many")),
+        .details = "A STATE is pending, approved, denied, used, expired, cancelled or all.\n",
+        .example = "locum approval list --state all",
+        .handle = handle_approval_list,
+    }, {
+        .name = "approval show",
+        .summary = "Show what an agent asks for, with its headers and body",
+        .arguments = { "ID" },
+        .example = "locum approval show apr_4n7d2k9q1x8c5v3b6m0z",
+        .handle = handle_approval_show,
+    }, {
+        .name = "approval approve",
+        .summary = "Let that request through once, or grant that rule",
+        .arguments = { "ID" },
+        .flags = FLAGS(REASON),
+        .example = "locum approval approve apr_4n7d2k9q1x8c5v3b6m0z",
+        .handle = handle_approval_approve,
+    }, {
+        .name = "approval deny",
+        .summary = "Refuse it, and tell the agent why",
+        .arguments = { "ID" },
+        .flags = FLAGS(TEXT("reason", "TEXT", "reason", "Why, for the agent and the audit")),
+        .example = "locum approval deny apr_4n7d2k9q1x8c5v3b6m0z --reason 'fix the tests first'",
+        .handle = handle_approval_deny,
+    }, {
+        .name = "approval watch",
+        .summary = "Show each as it comes; on a terminal, ask for a decision",
+        .flags = FLAGS(TEXT("token", "ID", "token_id", "Only those of this token")),
+        .example = "locum approval watch",
+        .handle = handle_approval_watch,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,7 +1,7 @@
 /* locum audit */
 #include <stdlib.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/output.h"
 #include "clients/text.h"
@@ -118,13 +118,13 @@ static const struct field verdict_fields[] = {
     { 0 },
 };
 
-bool handle_audit_list(struct call *call, struct err *err)
+static bool handle_audit_list(struct call *call, struct err *err)
 {
     return check_token_id(call_text(call, "token"), err) &&
            request_list(call, "/v1/audit", columns, "No events match.", err);
 }
 
-bool handle_audit_verify(struct call *call, struct err *err)
+static bool handle_audit_verify(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *verdict = NULL;
     bool whole;
@@ -142,3 +142,35 @@ bool handle_audit_verify(struct call *call, struct err *err)
     print_fields(verdict_fields, verdict);
     return true;
 }
+
+/* clang-format off */
+const struct command audit_commands[] = {
+    {
+        .name = "audit list",
+        .summary = "List audit events",
+        .flags = FLAGS(
+            TEXT("type", "TYPE", "type", "Only this type, such as request or token.issued"),
+            TEXT("token", "ID", "token_id", "Only this token's"),
+            TEXT("subject", "NAME", "subject", "Only this subject's"),
+            TEXT("scope", "SCOPE", "scope", "Only this scope's"),
+            TEXT("secret", "SECRET", "secret", "Only this secret's"),
+            TEXT("host", "HOST", "host", "Only requests to this host"),
+            TEXT("decision", "allow|deny", "decision", "Only requests with this decision"),
+            TIME("since", "since", "From then: a duration ago, a date or a time"),
+            TIME("until", "until", "Up to then"),
+            TEXT("order", "asc|desc", "order", "Oldest or newest first (default: asc)"),
+            NUMBER("limit", NULL, "Stop after this many")),
+        .example =
+            "locum audit list --decision deny --since 2h\n"
+            "locum audit list --order desc --limit 20",
+        .handle = handle_audit_list,
+    }, {
+        .name = "audit verify",
+        .summary = "Check the audit's hash chain and signature",
+        .details = "Exits with 1 if it is broken, and names the first bad event.\n",
+        .example = "locum audit verify",
+        .handle = handle_audit_verify,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -2,9 +2,28 @@
 
 const struct err_kind ERR_USAGE = { "usage", 400 };
 
+const struct command *command_first(void)
+{
+    return command_tables[0];
+}
+
+const struct command *command_next(const struct command *command)
+{
+    if (command[1].name)
+        return command + 1;
+    for (const struct command *const *table = command_tables; *table; table++) {
+        for (const struct command *member = *table; member->name; member++) {
+            if (member == command)
+                return table[1];
+        }
+    }
+    return NULL;
+}
+
 const struct command *command_find(const char *first, const char *second)
 {
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct command *command = command_first(); command;
+         command = command_next(command)) {
         const char *space = strchr(command->name, ' ');
 
         if (command_in_group(command, first) && (!space || slice_is(slice_of(second), space + 1)))
@@ -22,7 +41,8 @@ bool command_in_group(const struct command *command, const char *group)
 
 bool command_group_exists(const char *group)
 {
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct command *command = command_first(); command;
+         command = command_next(command)) {
         if (command_in_group(command, group))
             return true;
     }

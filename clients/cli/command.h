@@ -37,9 +37,13 @@ struct command {
     bool (*handle)(struct call *call, struct err *err);
 };
 
-/* Each ends with a NULL name. */
-extern const struct command commands[];
+/* The list ends with NULL. Each table has a command or more, and ends with a NULL name. */
+extern const struct command *const command_tables[];
 extern const struct flag common_flags[];
+
+/* Walks every table. NULL follows the last command. */
+const struct command *command_first(void);
+const struct command *command_next(const struct command *command);
 
 /* A mistake on the command line: the exit status is EXIT_USAGE. */
 extern const struct err_kind ERR_USAGE;

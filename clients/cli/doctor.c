@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/table.h"
 #include "clients/sandbox/sandbox.h"
 #include "common/clock.h"
@@ -90,7 +90,7 @@ static void check_sandbox(struct report *report)
     }
 }
 
-bool handle_doctor(struct call *call, struct err *err)
+static bool handle_doctor(struct call *call, struct err *err)
 {
     struct report report = { .json = call->json };
 
@@ -102,3 +102,17 @@ bool handle_doctor(struct call *call, struct err *err)
     call->exit_status = report.failures ? EXIT_FAILURE : EXIT_SUCCESS;
     return true;
 }
+
+/* clang-format off */
+const struct command doctor_commands[] = {
+    {
+        .name = "doctor",
+        .summary = "Check the daemon, file modes, the sandbox and your clients",
+        .details = "Says how to mend each fault, and exits with 1 if a check failed. It changes no\n"
+                   "file, and does not start the daemon.\n",
+        .example = "locum doctor",
+        .handle = handle_doctor,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,7 +1,7 @@
 /* locum explain */
 #include <stdlib.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -44,7 +44,7 @@ static bool add_body(const char *given, json_t *request, struct err *err)
     return member_set(request, "body", json_string(buf_string(&text)), err);
 }
 
-bool handle_explain(struct call *call, struct err *err)
+static bool handle_explain(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *request = NULL;
@@ -73,3 +73,26 @@ bool handle_explain(struct call *call, struct err *err)
     print_fields(allowed ? allowed_fields : refused_fields, verdict);
     return true;
 }
+
+/* clang-format off */
+const struct command explain_commands[] = {
+    {
+        .name = "explain",
+        .summary = "Say whether a request would be allowed, and why",
+        .arguments = { "METHOD", "URL" },
+        .flags = FLAGS(
+            LIST("scope", "SCOPE", "scopes", "Judge it for a token with these scopes"),
+            TEXT("token", "ID", "token_id", "Judge it for this token"),
+            LIST("allow", "RULE", "allow", "As if the token were narrowed to these rules"),
+            LIST("header", "HEADER", "headers", "One that conditions read, such as 'X-Amz-Target: ...'"),
+            TEXT("body", "BODY", NULL, "Its body, or @FILE, for rules with conditions"),
+            TEXT("content-type", "TYPE", "content_type", "The body's type (default: JSON)")),
+        .details =
+            "Sends nothing to the URL. Exits with 0 if allowed, at once or after approval, and\n"
+            "with 1 if refused.\n",
+        .example = "locum explain --scope github:read POST https://api.github.com/user/repos",
+        .handle = handle_explain,
+    },
+    { 0 },
+};
+/* clang-format on */

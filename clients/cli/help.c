@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "clients/cli/call.h"
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/output.h"
 
 #define COMMAND_WIDTH 18
@@ -16,12 +16,14 @@ void help_print_commands(const char *group)
                     "Locum keeps real credentials, and gives agents short-lived placeholders.\n\n");
     print_line("Usage: locum %s%sCOMMAND [FLAGS]", group ? group : "", group ? " " : "");
     print_lines("", "\nCommands:");
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct command *command = command_first(); command;
+         command = command_next(command)) {
         if (!group || command_in_group(command, group))
             print_line("  %-*s%s", COMMAND_WIDTH, command->name, command->summary);
     }
     print_lines("", "\nExample:");
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct command *command = command_first(); command;
+         command = command_next(command)) {
         if (group && command_in_group(command, group)) {
             print_lines("  ", command->example);
             break;
@@ -108,7 +110,7 @@ static void print_command_json(const struct command *command)
     print_json(description);
 }
 
-bool handle_help(struct call *call, struct err *err)
+static bool handle_help(struct call *call, struct err *err)
 {
     const char *group = call->arguments[0];
     const struct command *named = group ? command_find(group, call->arguments[1]) : NULL;
@@ -118,7 +120,8 @@ bool handle_help(struct call *call, struct err *err)
         return fail_hint(err, "Run 'locum help' for the list.");
     }
     if (call->json) {
-        for (const struct command *command = commands; command->name; command++) {
+        for (const struct command *command = command_first(); command;
+             command = command_next(command)) {
             if (named ? command == named : !group || command_in_group(command, group))
                 print_command_json(command);
         }
@@ -130,7 +133,7 @@ bool handle_help(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_version(struct call *call, struct err *err)
+static bool handle_version(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *version = json_pack("{s:s}", "version", LOCUM_VERSION);
 
@@ -142,3 +145,21 @@ bool handle_version(struct call *call, struct err *err)
         print_line("locum %s", LOCUM_VERSION);
     return true;
 }
+
+/* clang-format off */
+const struct command help_commands[] = {
+    {
+        .name = "help",
+        .summary = "Describe the commands",
+        .arguments = { "[COMMAND]", "[SUBCOMMAND]" },
+        .example = "locum help secret add",
+        .handle = handle_help,
+    }, {
+        .name = "version",
+        .summary = "Print the version",
+        .example = "locum --version",
+        .handle = handle_version,
+    },
+    { 0 },
+};
+/* clang-format on */

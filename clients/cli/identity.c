@@ -1,6 +1,6 @@
 /* locum identity */
+#include "clients/cli/commands.h"
 #include "clients/cli/edit.h"
-#include "clients/cli/handlers.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -49,7 +49,7 @@ static bool print_key(const struct call *call, const json_t *identity, const cha
     return true;
 }
 
-bool handle_identity_add(struct call *call, struct err *err)
+static bool handle_identity_add(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *identity = NULL;
 
@@ -57,7 +57,7 @@ bool handle_identity_add(struct call *call, struct err *err)
            print_key(call, identity, "Added", err);
 }
 
-bool handle_identity_rotate(struct call *call, struct err *err)
+static bool handle_identity_rotate(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *identity = NULL;
 
@@ -65,7 +65,7 @@ bool handle_identity_rotate(struct call *call, struct err *err)
            print_key(call, identity, "Replaced the key of", err);
 }
 
-bool handle_identity_list(struct call *call, struct err *err)
+static bool handle_identity_list(struct call *call, struct err *err)
 {
     return request_list(call, IDENTITIES, columns,
                         "No identities. You need none on this machine; for another caller, run\n"
@@ -73,12 +73,12 @@ bool handle_identity_list(struct call *call, struct err *err)
                         err);
 }
 
-bool handle_identity_show(struct call *call, struct err *err)
+static bool handle_identity_show(struct call *call, struct err *err)
 {
     return request_show(call, IDENTITIES, details, err);
 }
 
-bool handle_identity_edit(struct call *call, struct err *err)
+static bool handle_identity_edit(struct call *call, struct err *err)
 {
     static const struct editable_list lists[] = { { "scope", "scopes", NULL }, { 0 } };
 
@@ -105,17 +105,96 @@ static bool set_disabled(const struct call *call, bool disabled, struct err *err
     return true;
 }
 
-bool handle_identity_disable(struct call *call, struct err *err)
+static bool handle_identity_disable(struct call *call, struct err *err)
 {
     return set_disabled(call, true, err);
 }
 
-bool handle_identity_enable(struct call *call, struct err *err)
+static bool handle_identity_enable(struct call *call, struct err *err)
 {
     return set_disabled(call, false, err);
 }
 
-bool handle_identity_remove(struct call *call, struct err *err)
+static bool handle_identity_remove(struct call *call, struct err *err)
 {
     return request_remove(call, IDENTITIES, "identity", err);
 }
+
+/* clang-format off */
+#define IDENTITY_LIMIT_FLAGS \
+    NUMBER("max-uses", "max_uses", "The most requests of all an agent's tokens together"), \
+    RATE("How fast they may come, as in 1000/day")
+
+const struct command identity_commands[] = {
+    {
+        .name = "identity add",
+        .summary = "Make a key for another caller of the admin API",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            REQUIRED("role", "admin|auditor|approver|agent", "role", "What it may do"),
+            LIST("scope", "SCOPE", "scopes", "A scope on which an agent may ask for tokens"),
+            IDENTITY_LIMIT_FLAGS,
+            DURATION("expires-in", "expires_in_seconds", "When the key expires (default: never)"),
+            REASON),
+        .details = "The key is printed once, alone on standard output.\n",
+        .example = "(umask 077; locum identity add ci --role agent --scope github:read >ci.key)",
+        .handle = handle_identity_add,
+    }, {
+        .name = "identity list",
+        .summary = "List the identities",
+        .example = "locum identity list",
+        .handle = handle_identity_list,
+    }, {
+        .name = "identity show",
+        .summary = "Show an identity",
+        .arguments = { "NAME" },
+        .example = "locum identity show ci",
+        .handle = handle_identity_show,
+    }, {
+        .name = "identity edit",
+        .summary = "Change the scopes or limits of an agent identity",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            LIST("add-scope", "SCOPE", NULL, "Add a scope"),
+            LIST("remove-scope", "SCOPE", NULL, "Remove one"),
+            LIST("scope", "SCOPE", NULL, "Replace them all"),
+            IDENTITY_LIMIT_FLAGS,
+            LIST("clear", "max-uses|rate", NULL, "Remove that limit"),
+            NUMBER("if-version", "version", "Fail unless the identity is at this version"),
+            REASON),
+        .example = "locum identity edit ci --add-scope anthropic",
+        .handle = handle_identity_edit,
+    }, {
+        .name = "identity disable",
+        .summary = "Refuse an identity's key, and revoke its tokens",
+        .arguments = { "NAME" },
+        .flags = FLAGS(REASON),
+        .example = "locum identity disable ci --reason 'runner was compromised'",
+        .handle = handle_identity_disable,
+    }, {
+        .name = "identity enable",
+        .summary = "Accept a disabled identity's key again",
+        .arguments = { "NAME" },
+        .flags = FLAGS(REASON),
+        .example = "locum identity enable ci",
+        .handle = handle_identity_enable,
+    }, {
+        .name = "identity rotate",
+        .summary = "Replace an identity's key, and revoke its tokens",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            DURATION("expires-in", "expires_in_seconds", "When the new key expires"),
+            REASON),
+        .example = "(umask 077; locum identity rotate ci >ci.key)",
+        .handle = handle_identity_rotate,
+    }, {
+        .name = "identity remove",
+        .summary = "Remove an identity",
+        .arguments = { "NAME" },
+        .flags = FLAGS(REASON),
+        .example = "locum identity remove ci",
+        .handle = handle_identity_remove,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,7 +1,7 @@
 /* locum secret import. The broker is sent only the variables that a preset names. */
 #include <unistd.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/import_report.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -223,7 +223,7 @@ static bool import(const struct call *call, const char *path, json_t **report, s
            fail_memory(err);
 }
 
-bool handle_secret_import(struct call *call, struct err *err)
+static bool handle_secret_import(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *report = NULL;
     const char *path = call->arguments[0];
@@ -241,3 +241,28 @@ bool handle_secret_import(struct call *call, struct err *err)
         import_report_print(report, path);
     return true;
 }
+
+/* clang-format off */
+const struct command import_commands[] = {
+    {
+        .name = "secret import",
+        .summary = "Store the credentials in a .env file or the environment",
+        .arguments = { "[FILE]" },
+        .flags = FLAGS(
+            SWITCH("from-env", "Read the environment instead of a file"),
+            SWITCH("dry-run", "Say what would happen, and change nothing"),
+            LIST("skip", "VAR", NULL, "Leave this variable out"),
+            REASON),
+        .details =
+            "Finds each secret's preset by the variable's name. FILE is .env by default, and - is\n"
+            "standard input. It adds all or nothing, never changes FILE or a stored secret, and\n"
+            "never prints a value.\n",
+        .example =
+            "locum secret import .env --dry-run\n"
+            "locum secret import --from-env --skip GITHUB_TOKEN",
+        .stray_hint = "Import one file at a time.",
+        .handle = handle_secret_import,
+    },
+    { 0 },
+};
+/* clang-format on */

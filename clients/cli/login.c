@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/login/receiver.h"
@@ -159,7 +159,7 @@ static bool log_in_by_device(struct login *login, struct err *err)
     }
 }
 
-bool handle_secret_login(struct call *call, struct err *err)
+static bool handle_secret_login(struct call *call, struct err *err)
 {
     OWNED(login_free) struct login login = { .call = call };
     OWNED(json_release) json_t *secret = NULL;
@@ -182,3 +182,22 @@ bool handle_secret_login(struct call *call, struct err *err)
     }
     return true;
 }
+
+/* clang-format off */
+const struct command login_commands[] = {
+    {
+        .name = "secret login",
+        .summary = "Log in to the issuer of an OAuth secret",
+        .arguments = { "NAME" },
+        .flags = FLAGS(SWITCH("no-browser", "Show the address, and open nothing"), REASON),
+        .details =
+            "Shows an address to open in a browser, and waits. The broker gets the tokens and\n"
+            "keeps them fresh. Running agents use the new login from their next request.\n",
+        .example =
+            "locum secret add codex\n"
+            "locum secret login codex",
+        .handle = handle_secret_login,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -2,7 +2,7 @@
 #include <curl/curl.h>
 #include <stdio.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/mcp/proxy.h"
 #include "clients/mcp/server.h"
 #include "clients/output.h"
@@ -20,7 +20,7 @@ static bool read_line(struct buf *line)
     return byte != EOF || line->len > 0;
 }
 
-bool handle_mcp(struct call *call, struct err *err)
+static bool handle_mcp(struct call *call, struct err *err)
 {
     OWNED(buf_free) struct buf line = BUF(MCP_MESSAGE_MAX_LEN + 1);
     const struct mcp_backend backend = { .call = proxy_call };
@@ -42,3 +42,18 @@ bool handle_mcp(struct call *call, struct err *err)
     }
     return !ferror(stdin) || fail_errno(err, "cannot read standard input");
 }
+
+/* clang-format off */
+const struct command mcp_commands[] = {
+    {
+        .name = "mcp",
+        .summary = "Give an agent tools to see its access, ask for more and delegate",
+        .details =
+            "An MCP server on standard input and output, for the agent to start under 'locum run'.\n"
+            "It calls the proxy at $LOCUM_AGENT_URL with $LOCUM_TOKEN, and never the broker.\n",
+        .example = "locum mcp",
+        .handle = handle_mcp,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,5 +1,5 @@
 /* locum preset */
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/mint.h"
 #include "clients/cli/request.h"
 #include "clients/cli/secret.h"
@@ -93,12 +93,12 @@ static void print_template(const json_t *preset)
     print_fields(rules, template);
 }
 
-bool handle_preset_list(struct call *call, struct err *err)
+static bool handle_preset_list(struct call *call, struct err *err)
 {
     return request_list(call, PRESETS, columns, "There are no presets.", err);
 }
 
-bool handle_preset_show(struct call *call, struct err *err)
+static bool handle_preset_show(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *preset = NULL;
     const char *suffix = NULL;
@@ -123,3 +123,22 @@ bool handle_preset_show(struct call *call, struct err *err)
         print_template(preset);
     return true;
 }
+
+/* clang-format off */
+const struct command preset_commands[] = {
+    {
+        .name = "preset list",
+        .summary = "List the presets, built in and your own",
+        .details = "Your own are presets/NAME.json, beside config.json.\n",
+        .example = "locum preset list",
+        .handle = handle_preset_list,
+    }, {
+        .name = "preset show",
+        .summary = "Show a preset's hosts, slots, variables and rules",
+        .arguments = { "NAME" },
+        .example = "locum preset show github",
+        .handle = handle_preset_show,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,7 +1,7 @@
 /* locum run: from its flags to its options. */
 #include "clients/run/run.h"
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/profile.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -96,7 +96,7 @@ static bool add_default_subject(const char *program, json_t *request, struct err
     return member_set(request, "subject", json_string(name), err);
 }
 
-bool handle_run(struct call *call, struct err *err)
+static bool handle_run(struct call *call, struct err *err)
 {
     OWNED(arena_free) struct arena arena = { 0 };
     OWNED(api_close) struct api api = { 0 };
@@ -116,3 +116,38 @@ bool handle_run(struct call *call, struct err *err)
     options.token_request = request;
     return run_command(&api, &options, &call->exit_status, err);
 }
+
+/* clang-format off */
+const struct command run_commands[] = {
+    {
+        .name = "run",
+        .summary = "Run a command in a sandbox whose only way out is the proxy",
+        .rest = "COMMAND...",
+        .flags = FLAGS(
+            TOKEN_FLAGS,
+            TEXT("profile", "NAME", NULL, "Add the flags saved under this name in config.json"),
+            LIST("read", "PATH", NULL, "Show this file or folder too"),
+            LIST("write", "PATH", NULL, "Show it, and let the command change it"),
+            TEXT("home", "NAME", NULL, "Keep its home folder between runs, under this name"),
+            LIST("env", "NAME[=VALUE]", NULL, "Pass this variable, unless it holds a secret"),
+            LIST("publish", "[HOST_PORT:]PORT", NULL, "Show its server on this machine's loopback"),
+            DURATION("timeout", NULL, "End it after this long"),
+            TEXT("memory", "SIZE", NULL, "The most memory that it may use, as in 4G"),
+            TEXT("cpus", "N", NULL, "The most processors that it may use, as in 2 or 0.5"),
+            NUMBER("pids", NULL, "The most processes and threads that it may have"),
+            TEXT("scratch", "SIZE", NULL, "The room in /tmp and its other scratch space"),
+            SWITCH("quiet", "Print no summary"),
+            SWITCH("no-sandbox", "Run it unconfined: it can read Locum's store and key")),
+        .details =
+            "The command gets placeholders for the scopes' secrets, the working folder to write,\n"
+            "the system and your toolchains to read, and few of your variables. Its token is\n"
+            "revoked when it ends. A summary then lists what was refused, and how to allow it.\n"
+            "Exits as the command did. It needs --scope or --parent, here or in a --profile.\n",
+        .example =
+            "locum run --scope github:read -- gh api user\n"
+            "locum run --scope anthropic --home claude --timeout 2h -- claude",
+        .handle = handle_run,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,6 +1,6 @@
 /* locum scope */
+#include "clients/cli/commands.h"
 #include "clients/cli/edit.h"
-#include "clients/cli/handlers.h"
 #include "clients/cli/mint.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -143,7 +143,7 @@ static bool add_params(const struct call *call, json_t *request, struct err *err
     return json_object_size(params) == 0 || member_set(request, "params", json_incref(params), err);
 }
 
-bool handle_scope_add(struct call *call, struct err *err)
+static bool handle_scope_add(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(discovery_free) struct discovery found = { 0 };
@@ -173,19 +173,19 @@ bool handle_scope_add(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_scope_list(struct call *call, struct err *err)
+static bool handle_scope_list(struct call *call, struct err *err)
 {
     return request_list(call, SCOPES, columns,
                         "No scopes yet. Adding a secret makes one, and 'locum scope add' others.",
                         err);
 }
 
-bool handle_scope_show(struct call *call, struct err *err)
+static bool handle_scope_show(struct call *call, struct err *err)
 {
     return mint_show(call, SCOPES, details, err);
 }
 
-bool handle_scope_edit(struct call *call, struct err *err)
+static bool handle_scope_edit(struct call *call, struct err *err)
 {
     static const struct editable_list lists[] = {
         { "allow", "allow", spell_rule },
@@ -198,7 +198,101 @@ bool handle_scope_edit(struct call *call, struct err *err)
     return request_edit(call, SCOPES, "scope", lists, err);
 }
 
-bool handle_scope_remove(struct call *call, struct err *err)
+static bool handle_scope_remove(struct call *call, struct err *err)
 {
     return request_remove(call, SCOPES, "scope", err);
 }
+
+/* clang-format off */
+#define NARROWING_FLAGS \
+    LIST("repository", "OWNER/NAME", NULL, "Mint a GitHub App's token for these alone"), \
+    LIST("permission", "NAME=LEVEL", NULL, "And with these alone, as in contents=read"), \
+    TEXT("policy", "FILE", NULL, "Assume an AWS role under this session policy"), \
+    LIST("oauth-scope", "SCOPE", NULL, "Mint an OAuth or Google token with these alone")
+
+#define SCOPE_LIMIT_FLAGS \
+    DURATION("max-ttl", "max_ttl_seconds", "The most that a token may last unrenewed"), \
+    DURATION("max-lifetime", "max_lifetime_seconds", "The most that it may last with renewals"), \
+    TEXT("foreign-credentials", "refuse|pass", "foreign_credentials", \
+         "What becomes of a request with another credential"), \
+    NUMBER("max-uses", "max_uses", "The most requests that each token may make under it"), \
+    RATE("How fast each token may make them, as in 60/min")
+
+#define RULE_DETAILS \
+    "A RULE is '[METHODS ][http://]HOST[:PORT][/PATH]'. In a path, * stays within a\n" \
+    "segment and ** spans segments. Deny beats approve, which beats allow.\n"
+
+const struct command scope_commands[] = {
+    {
+        .name = "scope add",
+        .summary = "Name a set of requests that a token may make",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            TEXT("secret", "SECRET", "secret", "The secret to inject (default: none)"),
+            TEXT("preset", "PRESET", "preset", "Rules for github, npm, pip, cargo, go or apt"),
+            LIST("param", "KEY=VALUE", NULL, "The preset's parameters, as in repo=acme/widgets"),
+            LIST("host", "HOST", "indexes", "The preset's hosts (default: ask that client)"),
+            LIST("allow", "RULE", "allow", "Allow these (default: the secret's hosts)"),
+            LIST("approve", "RULE", "approve", "Hold these until a person approves"),
+            LIST("deny", "RULE", "deny", "Refuse these"),
+            LIST("tunnel", "HOST", "tunnel", "Pass this host's TLS through unread"),
+            NARROWING_FLAGS,
+            SCOPE_LIMIT_FLAGS,
+            REASON),
+        .details = RULE_DETAILS,
+        .example =
+            "locum scope add npm --preset npm\n"
+            "locum scope add widgets --preset github --param repo=acme/widgets\n"
+            "locum scope add triage --secret github \\\n"
+            "    --allow 'GET,POST api.github.com/repos/acme/*/issues/**'",
+        .stray_hint = "Put quotes around a rule that has a space or a *.",
+        .handle = handle_scope_add,
+    }, {
+        .name = "scope list",
+        .summary = "List the scopes",
+        .example = "locum scope list",
+        .handle = handle_scope_list,
+    }, {
+        .name = "scope show",
+        .summary = "Show a scope's rules and limits",
+        .arguments = { "NAME" },
+        .example = "locum scope show github:read",
+        .handle = handle_scope_show,
+    }, {
+        .name = "scope edit",
+        .summary = "Change a scope, for running agents too",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            LIST("add-allow", "RULE", NULL, "Add an allow rule"),
+            LIST("remove-allow", "RULE", NULL, "Remove one"),
+            LIST("allow", "RULE", NULL, "Replace them all"),
+            LIST("add-approve", "RULE", NULL, "Add a rule that holds for approval"),
+            LIST("remove-approve", "RULE", NULL, "Remove one"),
+            LIST("approve", "RULE", NULL, "Replace them all"),
+            LIST("add-deny", "RULE", NULL, "Add a denial"),
+            LIST("remove-deny", "RULE", NULL, "Remove one"),
+            LIST("deny", "RULE", NULL, "Replace them all"),
+            LIST("add-tunnel", "HOST", NULL, "Add a tunnelled host"),
+            LIST("remove-tunnel", "HOST", NULL, "Remove one"),
+            LIST("tunnel", "HOST", NULL, "Replace them all"),
+            LIST("clear", "allow|approve|deny|tunnel|max-uses|rate|repository|permission|policy|"
+                 "oauth-scope", NULL, "Empty that list, or remove that limit"),
+            NARROWING_FLAGS,
+            SCOPE_LIMIT_FLAGS,
+            NUMBER("if-version", "version", "Fail unless the scope is at this version"),
+            REASON),
+        .details = "What no flag names stays as it is.\n\n" RULE_DETAILS,
+        .example = "locum scope edit triage --add-deny 'api.github.com/repos/acme/payroll/**'",
+        .stray_hint = "Put quotes around a rule that has a space or a *.",
+        .handle = handle_scope_edit,
+    }, {
+        .name = "scope remove",
+        .summary = "Remove a scope",
+        .arguments = { "NAME" },
+        .flags = FLAGS(REASON),
+        .example = "locum scope remove triage",
+        .handle = handle_scope_remove,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,8 +1,8 @@
 /* locum secret */
 #include "clients/cli/secret.h"
 
+#include "clients/cli/commands.h"
 #include "clients/cli/definition.h"
-#include "clients/cli/handlers.h"
 #include "clients/cli/input.h"
 #include "clients/cli/mint.h"
 #include "clients/cli/request.h"
@@ -206,7 +206,7 @@ static bool awaits_login(const json_t *secret)
     return strcmp(text_of(json_object_get(secret, "mint_state"), "state"), "login_required") == 0;
 }
 
-bool handle_secret_add(struct call *call, struct err *err)
+static bool handle_secret_add(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(input_free) struct input input = { 0 };
@@ -263,7 +263,7 @@ static bool add_variables(const struct call *call, const json_t *secret, json_t 
                       err);
 }
 
-bool handle_secret_rotate(struct call *call, struct err *err)
+static bool handle_secret_rotate(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(input_free) struct input input = { 0 };
@@ -295,7 +295,7 @@ bool handle_secret_rotate(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_secret_list(struct call *call, struct err *err)
+static bool handle_secret_list(struct call *call, struct err *err)
 {
     return request_list(call, SECRETS, columns,
                         "No secrets yet. Add one with 'locum secret add github', or\n"
@@ -303,12 +303,101 @@ bool handle_secret_list(struct call *call, struct err *err)
                         err);
 }
 
-bool handle_secret_show(struct call *call, struct err *err)
+static bool handle_secret_show(struct call *call, struct err *err)
 {
     return mint_show(call, SECRETS, details, err);
 }
 
-bool handle_secret_remove(struct call *call, struct err *err)
+static bool handle_secret_remove(struct call *call, struct err *err)
 {
     return request_remove(call, SECRETS, "secret", err);
 }
+
+/* clang-format off */
+#define DEFINITION_FLAGS \
+    TEXT("from-env", "VAR", NULL, "Read the value from this variable"), \
+    LIST("host", "HOST", NULL, "Where it may go: [http://][*.]HOST[:PORT]"), \
+    LIST("header", "TEMPLATE", NULL, "Slot: a header, as in 'X-Api-Key: {}'"), \
+    LIST("basic", "TEMPLATE", NULL, "Slot: half of Basic, 'USER:{}' or '{}:PASSWORD'"), \
+    LIST("query", "KEY", NULL, "Slot: a query parameter"), \
+    LIST("path", "TEMPLATE", NULL, "Slot: a path segment, as in '/bot{}'"), \
+    LIST("field", "KEY", NULL, "Slot: a top-level form or JSON field"), \
+    LIST("env", "VAR", NULL, "A variable that gets the placeholder"), \
+    LIST("deny", "RULE", "deny", "Add a denial that binds every scope"), \
+    LIST("lift", "RULE", "lift", "Remove one of its denials"), \
+    LIST("mask-field", "NAME", "mask_fields", "Mask this field of JSON responses too"), \
+    TEXT("cookies", "drop|pass", "cookies", "What becomes of Set-Cookie (default: drop)"), \
+    LIST("set", "KEY=VALUE", NULL, "A setting of its kind, as in region=eu-west-1")
+
+#define VALUE_HINT \
+    "A value is never an argument: type it at the prompt, pipe it in, or use --from-env VAR. " \
+    "If that was one, clear it from your shell's history."
+
+const struct command secret_commands[] = {
+    {
+        .name = "secret add",
+        .summary = "Store a credential, and make its scopes",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            TEXT("preset", "PRESET", "preset", "Start from this preset, not the one called NAME"),
+            DEFINITION_FLAGS,
+            LIST("placeholder", "SHAPE", NULL, "The placeholder's look, as in 'sk-{alnum:40}'"),
+            TEXT("kind", "static|oauth|google|github-app|aws", "kind",
+                 "Its kind (default: the preset's, or static)"),
+            REASON),
+        .details =
+            "The value comes from a hidden prompt, standard input or --from-env, never from an\n"
+            "argument. A preset (see 'locum preset list') supplies all the rest.\n"
+            "\n"
+            "A slot is where the value goes; the default is 'Authorization: Bearer {}'. Slot\n"
+            "flags apply to every --host, unless several hosts are each followed by their own.\n"
+            "\n"
+            "For a secret of several parts, write {PART} in the slots, start --env and\n"
+            "--placeholder with PART=, and give the value as a JSON object.\n"
+            "\n"
+            "The value of an oauth secret is its client secret; of google and github-app, the\n"
+            "key file; of aws, the two keys, as JSON or the console's CSV file.\n",
+        .example =
+            "locum secret add github\n"
+            "locum secret add acme --host api.acme.test --env ACME_KEY --from-env ACME_KEY\n"
+            "locum secret add forge --host api.forge.test --header 'X-Token: {}' \\\n"
+            "    --host git.forge.test --basic 'oauth2:{}' <token.txt\n"
+            "locum secret add crm --kind oauth --host api.crm.test --env CRM_TOKEN \\\n"
+            "    --set token_url=https://login.crm.test/token --set client_id=agents\n"
+            "locum secret add app --preset github-app --set app_id=12345 <app.pem",
+        .stray_hint = VALUE_HINT,
+        .handle = handle_secret_add,
+    }, {
+        .name = "secret list",
+        .summary = "List the secrets",
+        .example = "locum secret list",
+        .handle = handle_secret_list,
+    }, {
+        .name = "secret show",
+        .summary = "Show all of a secret but its value",
+        .arguments = { "NAME" },
+        .example = "locum secret show github",
+        .handle = handle_secret_show,
+    }, {
+        .name = "secret rotate",
+        .summary = "Give a secret a new value, or new hosts or slots",
+        .arguments = { "NAME" },
+        .flags = FLAGS(DEFINITION_FLAGS, REASON),
+        .details =
+            "Any change takes the value again, read as for 'secret add'. Hosts, slots and\n"
+            "variables that are given replace the old ones. Placeholders stay the same.\n"
+            "Settings change one by one, and '--set KEY=' unsets one.\n",
+        .example = "locum secret rotate github --reason 'quarterly rotation'",
+        .stray_hint = VALUE_HINT,
+        .handle = handle_secret_rotate,
+    }, {
+        .name = "secret remove",
+        .summary = "Remove a secret and its scopes",
+        .arguments = { "NAME" },
+        .flags = FLAGS(REASON),
+        .example = "locum secret remove github",
+        .handle = handle_secret_remove,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,5 +1,5 @@
 /* locum secret test: one harmless call through the proxy, under a token made for it. */
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -291,7 +291,7 @@ static bool report(struct call *call, const struct trial *trial, struct err *err
     return true;
 }
 
-bool handle_secret_test(struct call *call, struct err *err)
+static bool handle_secret_test(struct call *call, struct err *err)
 {
     OWNED(trial_free)
     struct trial trial = { .name = call->arguments[0],
@@ -309,3 +309,23 @@ bool handle_secret_test(struct call *call, struct err *err)
     token_revoke_or_warn(&trial.api, token, "the test has ended");
     return answered && report(call, &trial, err);
 }
+
+/* clang-format off */
+const struct command secret_test_commands[] = {
+    {
+        .name = "secret test",
+        .summary = "Make a harmless call with a secret, and say what happened",
+        .arguments = { "NAME" },
+        .flags = FLAGS(
+            TEXT("url", "URL", NULL, "GET this, in place of the preset's call"),
+            TEXT("host", "HOST", NULL, "Make the preset's call to another of its hosts"),
+            TEXT("scope", "SCOPE", NULL, "Call under this scope (default: NAME)")),
+        .details =
+            "The call goes through the proxy, as an agent's would, under a token of one use.\n"
+            "The exit status is 0 if the service accepts it.\n",
+        .example = "locum secret test github",
+        .handle = handle_secret_test,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -24,7 +24,7 @@ static const struct field status_fields[] = {
     { 0 },
 };
 
-bool handle_serve(struct call *call, struct err *err)
+static bool handle_serve(struct call *call, struct err *err)
 {
     OWNED(string_free) char *program = NULL;
 
@@ -56,7 +56,7 @@ static bool report_not_running(struct call *call, const struct api *api, struct 
     return true;
 }
 
-bool handle_status(struct call *call, struct err *err)
+static bool handle_status(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *status = NULL;
@@ -109,7 +109,7 @@ static bool wait_until_stopped(struct api *api, const json_t *pids, struct err *
     return true;
 }
 
-bool handle_stop(struct call *call, struct err *err)
+static bool handle_stop(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *answer = NULL;
@@ -129,7 +129,7 @@ bool handle_stop(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_ca_export(struct call *call, struct err *err)
+static bool handle_ca_export(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *ca = NULL;
 
@@ -139,3 +139,37 @@ bool handle_ca_export(struct call *call, struct err *err)
         print_lines("", text_of(ca, "certificate"));
     return true;
 }
+
+/* clang-format off */
+const struct command service_commands[] = {
+    {
+        .name = "serve",
+        .summary = "Run the daemon in the foreground",
+        .details = "Other commands start it in the background when they need it.\n",
+        .example = "locum serve",
+        .handle = handle_serve,
+    }, {
+        .name = "stop",
+        .summary = "Stop the daemon, and wait until it is gone",
+        .example = "locum stop",
+        .handle = handle_stop,
+    }, {
+        .name = "status",
+        .summary = "Show whether the daemon is running, and where",
+        .details = "Exits with 1 if it is not running or not healthy. Starts nothing.\n",
+        .example = "locum status --json",
+        .handle = handle_status,
+    },
+    { 0 },
+};
+
+const struct command ca_commands[] = {
+    {
+        .name = "ca export",
+        .summary = "Print the root certificate that clients must trust",
+        .example = "locum ca export >locum-ca.pem",
+        .handle = handle_ca_export,
+    },
+    { 0 },
+};
+/* clang-format on */

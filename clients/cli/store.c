@@ -1,5 +1,5 @@
 /* The commands that look after the store: key rotate, backup and restore. */
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/input.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -50,7 +50,7 @@ static bool add_new_passphrase(const struct api *api, json_t *request, struct er
             add_passphrase(request, "New passphrase of the store: ", true, err));
 }
 
-bool handle_key_rotate(struct call *call, struct err *err)
+static bool handle_key_rotate(struct call *call, struct err *err)
 {
     static const struct field fields[] = {
         { "  Unlocked by", "method", NULL },
@@ -75,7 +75,7 @@ bool handle_key_rotate(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_backup(struct call *call, struct err *err)
+static bool handle_backup(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *request = NULL;
@@ -92,7 +92,7 @@ bool handle_backup(struct call *call, struct err *err)
     return true;
 }
 
-bool handle_restore(struct call *call, struct err *err)
+static bool handle_restore(struct call *call, struct err *err)
 {
     static const struct field fields[] = {
         { "  Tokens revoked", "tokens_revoked", NULL },
@@ -121,3 +121,36 @@ bool handle_restore(struct call *call, struct err *err)
         print_warning("the backup has another CA: give clients the output of 'locum ca export'");
     return true;
 }
+
+/* clang-format off */
+const struct command store_commands[] = {
+    {
+        .name = "key rotate",
+        .summary = "Replace the keys that seal the store",
+        .flags = FLAGS(REASON),
+        .details =
+            "Locks the store as config.json's `store` section says now, so this is also how to\n"
+            "change the unlock method. A new passphrase comes from a prompt or standard input.\n",
+        .example = "locum key rotate",
+        .handle = handle_key_rotate,
+    }, {
+        .name = "backup",
+        .summary = "Copy the store to a new file, while it serves",
+        .arguments = { "FILE" },
+        .flags = FLAGS(REASON),
+        .example = "locum backup locum-backup.db",
+        .handle = handle_backup,
+    }, {
+        .name = "restore",
+        .summary = "Replace the store with a backup, and revoke every token",
+        .arguments = { "FILE" },
+        .flags = FLAGS(
+            TEXT("key-file", "FILE", NULL, "The backup's unlock key, if not today's"),
+            SWITCH("ask-passphrase", "Read its passphrase from a prompt or standard input"),
+            REASON),
+        .example = "locum restore locum-backup.db --key-file old.key",
+        .handle = handle_restore,
+    },
+    { 0 },
+};
+/* clang-format on */

@@ -1,5 +1,5 @@
 /* locum token */
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/cli/token_format.h"
 #include "clients/daemon.h"
@@ -146,7 +146,7 @@ static bool deliver(const json_t *token, void *context, struct err *err)
     return output_flush(err);
 }
 
-bool handle_token_issue(struct call *call, struct err *err)
+static bool handle_token_issue(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *request = NULL;
@@ -168,19 +168,19 @@ bool handle_token_issue(struct call *call, struct err *err)
     return false;
 }
 
-bool handle_token_list(struct call *call, struct err *err)
+static bool handle_token_list(struct call *call, struct err *err)
 {
     return check_token_id(call_text(call, "parent"), err) &&
            request_list(call, TOKENS, columns,
                         "No tokens match. 'locum token issue --scope SCOPE' makes one.", err);
 }
 
-bool handle_token_show(struct call *call, struct err *err)
+static bool handle_token_show(struct call *call, struct err *err)
 {
     return check_token_id(call->arguments[0], err) && request_show(call, TOKENS, details, err);
 }
 
-bool handle_token_renew(struct call *call, struct err *err)
+static bool handle_token_renew(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *token = NULL;
     OWNED(buf_free) struct buf expiry = BUF(KIB);
@@ -216,7 +216,7 @@ static bool revoke_matching(const struct call *call, struct err *err)
     return true;
 }
 
-bool handle_token_revoke(struct call *call, struct err *err)
+static bool handle_token_revoke(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *token = NULL;
     const char *id = call->arguments[0];
@@ -233,3 +233,67 @@ bool handle_token_revoke(struct call *call, struct err *err)
         print_line("Revoked token %s.", id);
     return true;
 }
+
+/* clang-format off */
+const struct command token_commands[] = {
+    {
+        .name = "token issue",
+        .summary = "Issue a short-lived token and its placeholders",
+        .flags = FLAGS(
+            TOKEN_FLAGS,
+            TEXT("format", "env|docker", NULL, "Print variables, for a shell or for --env-file"),
+            TEXT("ca-file", "PATH", NULL, "With --format: where the sandbox has Locum's root"),
+            TEXT("stubs", "FOLDER", NULL, "Write its stub files there"),
+            TEXT("stubs-at", "PATH", NULL, "With --stubs: where the sandbox has that folder"),
+            SWITCH("keep-alive", "Stay, renew it until signalled, then revoke it")),
+        .details =
+            "It needs --scope or --parent. A child has its parent's scopes and lasts as long as\n"
+            "its parent does, unless you give --scope or --ttl.\n",
+        .example =
+            "locum token issue --scope github:read --ttl 5m --subject nightly-triage\n"
+            "locum token issue --scope anthropic --format docker --keep-alive >agent.env &",
+        .handle = handle_token_issue,
+    }, {
+        .name = "token list",
+        .summary = "List tokens, newest first",
+        .flags = FLAGS(
+            TEXT("state", "active|expired|revoked|all", "state", "Only those in this state"),
+            TEXT("subject", "NAME", "subject", "Only those for this subject"),
+            TEXT("scope", "SCOPE", "scope", "Only those that hold this scope"),
+            TEXT("parent", "ID", "parent_id", "Only this token's children"),
+            NUMBER("limit", NULL, "Stop after this many")),
+        .example = "locum token list --state active --scope github:read",
+        .handle = handle_token_list,
+    }, {
+        .name = "token show",
+        .summary = "Show all of a token but its strings",
+        .arguments = { "ID" },
+        .example = "locum token show tok_8f3kq2m9x7c4v1b6n5zd",
+        .handle = handle_token_show,
+    }, {
+        .name = "token renew",
+        .summary = "Extend a token, its strings unchanged",
+        .arguments = { "ID" },
+        .flags = FLAGS(
+            DURATION("ttl", "ttl_seconds", "How long from now (default: as issued)"),
+            REASON),
+        .example = "locum token renew tok_8f3kq2m9x7c4v1b6n5zd --ttl 30m",
+        .handle = handle_token_renew,
+    }, {
+        .name = "token revoke",
+        .summary = "End tokens and their children, and cut their open requests",
+        .arguments = { "[ID]" },
+        .flags = FLAGS(
+            TEXT("subject", "NAME", "subject", "Every token for this subject"),
+            TEXT("scope", "SCOPE", "scope", "Every token that holds this scope"),
+            SWITCH("all", "Every token"),
+            REASON),
+        .details = "Give an ID, or --all, or --subject, --scope or both.\n",
+        .example =
+            "locum token revoke tok_8f3kq2m9x7c4v1b6n5zd --reason 'task finished'\n"
+            "locum token revoke --subject nightly-triage",
+        .handle = handle_token_revoke,
+    },
+    { 0 },
+};
+/* clang-format on */

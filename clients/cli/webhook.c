@@ -1,9 +1,9 @@
 /* locum webhook */
-#include "clients/cli/handlers.h"
+#include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/output.h"
 
-bool handle_webhook_test(struct call *call, struct err *err)
+static bool handle_webhook_test(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *answer = NULL;
 
@@ -35,3 +35,15 @@ bool handle_webhook_test(struct call *call, struct err *err)
     }
     return true;
 }
+
+/* clang-format off */
+const struct command webhook_commands[] = {
+    {
+        .name = "webhook test",
+        .summary = "Send a test message to each webhook in config.json",
+        .example = "locum webhook test",
+        .handle = handle_webhook_test,
+    },
+    { 0 },
+};
+/* clang-format on */
