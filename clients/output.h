@@ -27,3 +27,7 @@ PRINTF_LIKE(1, 2) void print_note(const char *format, ...);
 PRINTF_LIKE(1, 2) void print_warning(const char *format, ...);
 void print_json_note(const json_t *value);
 void print_failure(const struct err *err);
+
+/* A line on standard error that the next replaces and other output clears, as does empty text.
+ * It is shown only on a terminal, by a job in the foreground. */
+void print_status(struct slice text);

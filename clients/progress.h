@@ -1,0 +1,17 @@
+/* clients/progress.h: a line on standard error that shows how far a long job has come. It appears
+ * on a terminal alone, once the job has taken half a second, and other output clears it first. */
+#pragma once
+#include "common/base.h"
+
+/* OWNED(progress_end) struct progress progress = { .label = "Exporting", .unit = "events" }; */
+struct progress {
+    const char *label;
+    const char *unit; /* plural; NULL shows the percentage alone */
+    int64_t due_ms;
+};
+
+/* Cheap enough to call for each item. total is 0 if it is not known. */
+void progress_update(struct progress *progress, uint64_t done, uint64_t total);
+
+/* Clears the line. Safe to repeat. */
+void progress_end(struct progress *progress);
