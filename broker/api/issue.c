@@ -7,6 +7,7 @@
 #include "broker/placeholders.h"
 #include "broker/redact.h"
 #include "broker/stubs.h"
+#include "common/environment.h"
 #include "common/policy/decide.h"
 #include "common/policy/shape.h"
 #include "store/grant.h"
@@ -222,6 +223,45 @@ bool token_create(struct call *call, struct store_txn *txn, enum token_use use, 
     return token_create_under(call, txn, use, parent, out, err);
 }
 
+static bool check_path(const char *key, const char *path, struct err *err)
+{
+    return !path || environment_takes_path(path) ||
+           fail(err, &ERR_INVALID, "'%s' must be an absolute path, without control characters",
+                key);
+}
+
+/* If the request says where its sandbox has the CA and the stubs, adds that sandbox's variables. */
+static bool hand_out_environment(const json_t *body, json_t *reply, struct err *err)
+{
+    static const char *const keys[] = { "ca_file", "stubs_at", NULL };
+    OWNED(environment_free) struct environment environment = { 0 };
+    const char *ca_file = NULL, *stubs_at = NULL;
+    json_t *asked = NULL;
+
+    if (!json_get_object(body, "environment", &asked, err))
+        return false;
+    if (!asked)
+        return true;
+    if (!json_check_keys(asked, keys, err) || !json_need_string(asked, "ca_file", &ca_file, err) ||
+        !json_get_string(asked, "stubs_at", &stubs_at, err) ||
+        !check_path("ca_file", ca_file, err) || !check_path("stubs_at", stubs_at, err) ||
+        !environment_build_outside(reply, ca_file, stubs_at, &environment, err))
+        return fail_context(err, "environment");
+
+    json_t *variables = json_object();
+
+    if (!document_set(reply, "environment", variables, err))
+        return false;
+    for (size_t i = 0; i < environment.count; i++) {
+        const char *item = environment.items[i];
+        size_t name_len = strcspn(item, "=");
+
+        if (json_object_setn_new(variables, item, name_len, json_string(item + name_len + 1)) != 0)
+            return fail_memory(err);
+    }
+    return true;
+}
+
 bool token_issue(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
@@ -229,6 +269,7 @@ bool token_issue(struct call *call, struct err *err)
 
     /* No injector has heard of this token, so there is none to wait for. */
     return call_write(call, &txn, err) && token_create(call, txn, USE_ANYWHERE, &reply, err) &&
+           hand_out_environment(call->body, reply, err) &&
            call_reply(call, 201, json_incref(reply), err) && store_commit(&txn, err);
 }
 

@@ -68,7 +68,7 @@ const struct route API_ROUTES[] = {
       BODY("expires_in_seconds", "reason") },
 
     { ROUTE("POST",   "/v1/tokens",             ADMIN | AGENT,           token_issue),
-      BODY(TOKEN_REQUEST), .refused = token_refused },
+      BODY(TOKEN_REQUEST, "environment"), .refused = token_refused },
     { ROUTE("GET",    "/v1/tokens",             ADMIN | AGENT | AUDITOR, tokens_list),
       QUERY("state", "subject", "scope", "parent_id", PAGE) },
     { ROUTE("POST",   "/v1/revoke",             ADMIN | AGENT,           tokens_revoke),

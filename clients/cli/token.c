@@ -4,10 +4,10 @@
 #include "clients/cli/token_format.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
-#include "clients/run/environment.h"
 #include "clients/run/renewal.h"
 #include "clients/run/run.h"
 #include "clients/run/stubs.h"
+#include "common/environment.h"
 #include "common/id.h"
 #include "common/policy/secret.h"
 

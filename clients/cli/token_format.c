@@ -1,7 +1,6 @@
 #include "clients/cli/token_format.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <unistd.h>
 
 #include "clients/cli/table.h"
@@ -32,8 +31,7 @@ static bool check_inner_path(const struct call *call, const char *flag, struct e
 {
     const char *path = call_text(call, flag);
 
-    return !path ||
-           (path[0] == '/' && strlen(path) < PATH_MAX && prints_unchanged(slice_of(path))) ||
+    return !path || environment_takes_path(path) ||
            fail(err, &ERR_USAGE,
                 "--%s takes an absolute path in the sandbox, without control characters", flag);
 }
@@ -98,49 +96,21 @@ static bool print_variable(const struct listing *listing, struct slice name, str
     return true;
 }
 
-static bool is_loopback(const char *host)
-{
-    return strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
-           strcmp(host, "[::1]") == 0;
-}
-
-static bool print_item(const struct listing *listing, const char *item, struct err *err)
-{
-    OWNED(buf_free) struct buf value = BUF(VALUE_MAX_LEN);
-    struct slice rest = slice_of(item), host = slice_of(listing->proxy.host);
-    struct slice name = slice_take_until(&rest, '=');
-
-    buf_add(&value, rest);
-    /* A request to a base URL must not go through the proxy to reach the proxy. */
-    if (slice_equal_nocase(name, S("no_proxy")) && !is_loopback(listing->proxy.host)) {
-        if (slice_take_prefix(&host, S("[")))
-            host.len--;
-        buf_printf(&value, "%s%.*s", value.len ? "," : "", SLICE_ARG(host));
-    }
-    return (buf_ok(&value) || fail_memory(err)) &&
-           print_variable(listing, name, buf_slice(&value), err);
-}
-
 static bool print_variables(const struct call *call, const struct listing *listing,
                             const json_t *token, const char *ca_file, struct err *err)
 {
     OWNED(environment_free) struct environment environment = { 0 };
-    const char *name;
-    json_t *url;
 
-    if (!environment_build((char *[]){ NULL }, token, ca_file, &environment, err) ||
+    if (!environment_build_outside(token, ca_file, NULL, &environment, err) ||
         !token_write_stubs(call, token, &environment, err))
         return false;
     for (size_t i = 0; i < environment.count; i++) {
-        if (!print_item(listing, environment.items[i], err))
+        struct slice value = slice_of(environment.items[i]), name = slice_take_until(&value, '=');
+
+        if (!print_variable(listing, name, value, err))
             return false;
     }
-    json_object_foreach (json_object_get(token, "base_urls"), name, url) {
-        if (!environment_get(&environment, name) &&
-            !print_variable(listing, slice_of(name), json_slice(url), err))
-            return false;
-    }
-    return print_variable(listing, S("LOCUM_TOKEN_ID"), slice_of(text_of(token, "id")), err);
+    return true;
 }
 
 static void warn_if_out_of_reach(const struct listing *listing)
@@ -149,7 +119,7 @@ static void warn_if_out_of_reach(const struct listing *listing)
 
     if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "[::]") == 0)
         print_warning("no other machine can dial %s. Set injector.advertise_url.", host);
-    else if (listing->for_docker && is_loopback(host))
+    else if (listing->for_docker && environment_is_loopback(host))
         print_warning("a container reaches %s only on the host's network. See docs/outside.md for "
                       "injector.listen and injector.advertise_url.",
                       host);

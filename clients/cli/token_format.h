@@ -3,7 +3,7 @@
 #pragma once
 #include "clients/api.h"
 #include "clients/cli/call.h"
-#include "clients/run/environment.h"
+#include "common/environment.h"
 
 /* Refuses a wrong use of --format, --ca-file and --stubs, before there is a token to lose. */
 MUST_USE bool token_format_check(const struct call *call, struct err *err);

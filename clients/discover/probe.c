@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "clients/discover/internal.h"
-#include "clients/run/environment.h"
+#include "common/environment.h"
 
 #define PROBE_TIMEOUT_MS 15000L
 #define MAX_REDIRECTS 5

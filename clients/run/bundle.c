@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "clients/output.h"
-#include "clients/run/environment.h"
 #include "clients/run/java_trust.h"
+#include "common/environment.h"
 #include "common/file.h"
 #include "common/map.h"
 #include "common/paths.h"

@@ -1,8 +1,8 @@
 /* clients/run/passed.h: the few of this process's variables that go into a sandbox. */
 #pragma once
 #include "clients/api.h"
-#include "clients/run/environment.h"
 #include "clients/run/options.h"
+#include "common/environment.h"
 
 /* Checks a value of --env. The error never quotes what follows the name. */
 MUST_USE bool passed_check(const char *variable, struct err *err);

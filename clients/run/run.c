@@ -6,10 +6,10 @@
 
 #include "clients/output.h"
 #include "clients/run/confined.h"
-#include "clients/run/environment.h"
 #include "clients/run/session.h"
 #include "clients/run/stubs.h"
 #include "common/clock.h"
+#include "common/environment.h"
 
 #define LOSS_POLL_MS 250
 

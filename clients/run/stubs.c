@@ -12,8 +12,6 @@
 #include "clients/output.h"
 #include "clients/view/route.h"
 #include "common/file.h"
-#include "common/policy/secret.h"
-#include "common/stubs.h"
 
 #define MARK ".locum-stubs"
 #define FOLDER_PREFIX "stubs-"
@@ -23,43 +21,6 @@
 static struct slice path_of(const json_t *file)
 {
     return json_slice(json_object_get(file, "path"));
-}
-
-const json_t *stubs_of(const json_t *token)
-{
-    const json_t *files = json_object_get(token, "files");
-
-    return json_array_size(files) ? files : NULL;
-}
-
-static bool is_valid(const json_t *file)
-{
-    const json_t *keep = json_object_get(file, "keep");
-    bool valid = is_stub_path(path_of(file));
-    const char *variable;
-    json_t *target;
-
-    json_object_foreach (json_object_get(file, "env"), variable, target) {
-        valid = valid && is_variable_name(slice_of(variable)) && is_stub_path(json_slice(target)) &&
-                stub_path_leads_to(json_slice(target), path_of(file));
-    }
-    for (size_t i = 0; i < json_array_size(keep); i++) {
-        struct slice name = json_slice(json_array_get(keep, i));
-
-        valid = valid && is_stub_path(name) && !slice_has(name, '/');
-    }
-    return valid;
-}
-
-bool stubs_validate(const json_t *token, struct err *err)
-{
-    const json_t *files = stubs_of(token);
-
-    for (size_t i = 0; i < json_array_size(files); i++) {
-        if (!is_valid(json_array_get(files, i)))
-            return fail(err, &ERR_INVALID, "the broker's answer has a malformed stub file");
-    }
-    return true;
 }
 
 /* Writing. */
@@ -103,54 +64,6 @@ static bool write_all(const json_t *files, const char *folder, struct err *err)
 
         if (top < 0 || !stub_write(top, file))
             return fail_errno(err, "cannot write %s/%.*s", folder, SLICE_ARG(path_of(file)));
-    }
-    return true;
-}
-
-/* Variables. */
-
-bool stub_set_variables(const json_t *file, const char *folder, struct environment *environment,
-                        struct err *err)
-{
-    const char *variable;
-    json_t *target;
-
-    json_object_foreach (json_object_get(file, "env"), variable, target) {
-        char path[PATH_MAX];
-
-        if (!path_join(folder, json_string_value(target), path))
-            return fail(err, &ERR_INVALID, "the path for %s is too long", variable);
-        if (!environment_set(environment, variable, slice_of(path), err))
-            return false;
-    }
-    return true;
-}
-
-static bool any_is_set(const json_t *variables, const struct environment *environment)
-{
-    for (size_t i = 0; i < json_array_size(variables); i++) {
-        const char *name = json_string_value(json_array_get(variables, i));
-
-        if (!name || slice_of(environment_get(environment, name)).len)
-            return true;
-    }
-    return false;
-}
-
-bool stubs_set_defaults(const json_t *token, struct environment *environment, struct err *err)
-{
-    const json_t *defaults = json_object_get(token, "defaults");
-
-    for (size_t i = 0; i < json_array_size(defaults); i++) {
-        const json_t *variables = json_object_get(json_array_get(defaults, i), "env");
-        struct slice value = json_slice(json_object_get(json_array_get(defaults, i), "value"));
-        size_t count = any_is_set(variables, environment) ? 0 : json_array_size(variables);
-
-        for (size_t k = 0; k < count; k++) {
-            if (!environment_set(environment, json_string_value(json_array_get(variables, k)),
-                                 value, err))
-                return false;
-        }
     }
     return true;
 }

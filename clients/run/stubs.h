@@ -1,25 +1,12 @@
-/* clients/run/stubs.h: a token's stub files and default variables (docs/stubs.md). */
+/* clients/run/stubs.h: writing a token's stub files (docs/stubs.md). */
 #pragma once
-#include "clients/run/environment.h"
+#include "common/environment.h"
 #include "common/paths.h"
+#include "common/stubs.h"
 
-/* A token's `files`, which stubs_validate has passed; NULL if it has none. */
-const json_t *stubs_of(const json_t *token);
-
-/* The broker may be another machine, and these paths will be written to. */
-MUST_USE bool stubs_validate(const json_t *token, struct err *err);
-
-/* Writes one of those files at its path beneath the open folder, in place of any that is there.
+/* Writes one of a token's files at its path beneath the open folder, in place of any that is there.
  * It follows no link, since an agent may have had the folder. Allocates nothing; sets errno. */
 MUST_USE bool stub_write(int folder, const json_t *file);
-
-/* Points the file's variables at it, as it lies beneath folder. */
-MUST_USE bool stub_set_variables(const json_t *file, const char *folder,
-                                 struct environment *environment, struct err *err);
-
-/* Sets each of the token's `defaults`, unless one of its variables is set already. */
-MUST_USE bool stubs_set_defaults(const json_t *token, struct environment *environment,
-                                 struct err *err);
 
 struct stubs_folder {
     char *path; /* NULL: there is none */

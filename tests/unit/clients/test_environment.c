@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #undef fail /* common/err.h has its own */
 
-#include "clients/run/environment.h"
+#include "common/environment.h"
 
 #define VARIABLES(...) ((char *const[]){ __VA_ARGS__, NULL })
 

@@ -1,12 +1,14 @@
-#include "clients/run/environment.h"
+#include "common/environment.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "clients/run/stubs.h"
 #include "common/agent_api.h"
+#include "common/encoding.h"
 #include "common/policy/host.h"
+#include "common/stubs.h"
 
 #define VALUE_MAX_LEN (128 * KIB) /* the kernel takes no more */
 #define GIT_CONFIG_MAX_COUNT 100000
@@ -248,6 +250,53 @@ static bool set_git(struct environment *environment, const json_t *token, struct
     return true;
 }
 
+bool stub_set_variables(const json_t *file, const char *folder, struct environment *environment,
+                        struct err *err)
+{
+    const char *variable;
+    json_t *target;
+
+    json_object_foreach (json_object_get(file, "env"), variable, target) {
+        OWNED(buf_free) struct buf path = BUF(PATH_MAX - 1);
+
+        buf_printf(&path, "%s/%s", strcmp(folder, "/") ? folder : "", json_string_value(target));
+        if (!buf_ok(&path))
+            return fail(err, &ERR_INVALID, "the path for %s is too long", variable);
+        if (!environment_set(environment, variable, buf_slice(&path), err))
+            return false;
+    }
+    return true;
+}
+
+static bool any_is_set(const json_t *variables, const struct environment *environment)
+{
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        const char *name = json_string_value(json_array_get(variables, i));
+
+        if (!name || slice_of(environment_get(environment, name)).len)
+            return true;
+    }
+    return false;
+}
+
+bool stubs_set_defaults(const json_t *token, struct environment *environment, struct err *err)
+{
+    const json_t *defaults = json_object_get(token, "defaults");
+
+    for (size_t i = 0; i < json_array_size(defaults); i++) {
+        const json_t *variables = json_object_get(json_array_get(defaults, i), "env");
+        struct slice value = json_slice(json_object_get(json_array_get(defaults, i), "value"));
+        size_t count = any_is_set(variables, environment) ? 0 : json_array_size(variables);
+
+        for (size_t k = 0; k < count; k++) {
+            if (!environment_set(environment, json_string_value(json_array_get(variables, k)),
+                                 value, err))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool set_token(struct environment *environment, const json_t *token, const char *bundle_file,
                       struct err *err)
 {
@@ -289,6 +338,65 @@ bool environment_add_sandboxed(struct environment *environment, const json_t *to
            set_agent_url(environment, slice_of(proxy), err) &&
            add_password(proxy, token, &url, err) &&
            set_proxy(environment, buf_slice(&url), token, true, err);
+}
+
+bool environment_is_loopback(const char *host)
+{
+    for (size_t i = 0; i < COUNT(loopbacks); i++) {
+        if (strcmp(host, loopbacks[i].as_host) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool environment_takes_path(const char *path)
+{
+    OWNED(buf_free) struct buf escaped = BUF(PATH_MAX - 1);
+
+    terminal_escape(slice_of(path), &escaped);
+    return path[0] == '/' && buf_ok(&escaped) && escaped.len == strlen(path);
+}
+
+/* A request to a base URL must not go through the proxy to reach the proxy. */
+static bool bypass_proxy_host(struct environment *environment, const json_t *token, struct err *err)
+{
+    OWNED(buf_free) struct buf direct = BUF(VALUE_MAX_LEN);
+    struct url proxy;
+
+    if (!url_parse(json_slice(json_object_get(token, "proxy_url")), &proxy, err))
+        return fail_context(err, "the broker's proxy_url");
+    if (environment_is_loopback(proxy.origin.host))
+        return true;
+
+    struct slice host = slice_of(proxy.origin.host);
+
+    if (slice_take_prefix(&host, S("[")))
+        host.len--;
+    buf_add(&direct, slice_of(environment_get(environment, "no_proxy")));
+    buf_printf(&direct, "%s%.*s", direct.len ? "," : "", SLICE_ARG(host));
+    return (buf_ok(&direct) || fail_memory(err)) &&
+           set_all(environment, no_proxy_variables, buf_slice(&direct), err);
+}
+
+bool environment_build_outside(const json_t *token, const char *ca_file, const char *stubs_at,
+                               struct environment *out, struct err *err)
+{
+    const json_t *files = stubs_at ? stubs_of(token) : NULL;
+    const char *name;
+    json_t *url;
+
+    if (!environment_build((char *[]){ NULL }, token, ca_file, out, err) ||
+        !bypass_proxy_host(out, token, err))
+        return false;
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        if (!stub_set_variables(json_array_get(files, i), stubs_at, out, err))
+            return false;
+    }
+    json_object_foreach (json_object_get(token, "base_urls"), name, url) {
+        if (!environment_get(out, name) && !environment_set(out, name, json_slice(url), err))
+            return false;
+    }
+    return environment_set(out, "LOCUM_TOKEN_ID", json_slice(json_object_get(token, "id")), err);
 }
 
 void environment_free(struct environment *environment)
