@@ -10,6 +10,7 @@
 #include "broker/api/sources.h"
 #include "broker/ca.h"
 #include "broker/claim.h"
+#include "broker/console/site.h"
 #include "broker/link.h"
 #include "broker/mint/engine.h"
 #include "broker/presets.h"
@@ -178,6 +179,7 @@ static bool serve_api(struct daemon *daemon, struct err *err)
     int listener;
 
     local.unix_socket = true;
+    tcp.handle = site_handle;
     tcp.tls_cert = (const char *)daemon->tls_cert.ptr;
     tcp.tls_key = (const char *)daemon->tls_key.ptr;
     if (daemon->tcp_listener >= 0 &&

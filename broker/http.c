@@ -201,8 +201,10 @@ static void release_body(void *body)
 static bool add_headers(struct MHD_Response *reply, struct http_response *response,
                         const struct err *failure)
 {
-    const char *const headers[][2] = {
-        { "Content-Type", failure ? "application/problem+json" : "application/json" },
+    const char *type = response->content_type ? response->content_type : "application/json";
+    const struct http_header headers[] = {
+        { "Content-Type", failure ? "application/problem+json" : type },
+        { "Location", failure ? NULL : response->location },
         { "Cache-Control", "no-store" },
         { "X-Content-Type-Options", "nosniff" },
         { "Locum-Error", failure ? failure->kind->code : NULL },
@@ -211,7 +213,11 @@ static bool add_headers(struct MHD_Response *reply, struct http_response *respon
     };
 
     for (size_t i = 0; i < COUNT(headers); i++) {
-        if (headers[i][1] && !MHD_add_response_header(reply, headers[i][0], headers[i][1]))
+        if (headers[i].value && !MHD_add_response_header(reply, headers[i].name, headers[i].value))
+            return false;
+    }
+    for (const struct http_header *more = response->headers; more && more->name; more++) {
+        if (!MHD_add_response_header(reply, more->name, more->value))
             return false;
     }
     return true;
@@ -246,8 +252,14 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
     struct http_request request = { .method = method,
                                     .path = slice_of(path),
                                     .has_authorization = authorization != NULL,
-                                    .bearer = bearer_of(slice_of(authorization)) };
-    struct http_response response = { 200, BUF(RESPONSE_LIMIT), BUF(KIB), NULL };
+                                    .bearer = bearer_of(slice_of(authorization)),
+                                    .host = header(connection, "Host"),
+                                    .origin = header(connection, "Origin"),
+                                    .fetch_site = header(connection, "Sec-Fetch-Site"),
+                                    .server = server };
+    struct http_response response = { .status = 200,
+                                      .body = BUF(RESPONSE_LIMIT),
+                                      .allow = BUF(KIB) };
     char request_id[ID_SIZE];
     struct err err;
 
@@ -367,6 +379,11 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
     }
     *out = server;
     return true;
+}
+
+bool http_stopping(const struct http_request *request)
+{
+    return request->server->stopping;
 }
 
 void http_stop(struct http_server **server)

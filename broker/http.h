@@ -1,11 +1,13 @@
-/* broker/http.h: a JSON server on libmicrohttpd. Each connection has a thread, so handlers may
- * block. Bodies and keys are wiped once used. */
+/* broker/http.h: a server, mostly of JSON, on libmicrohttpd. Each connection has a thread, so
+ * handlers may block. Bodies and keys are wiped once used. */
 #pragma once
 #include "common/json.h"
 
 extern const struct err_kind ERR_UNAUTHENTICATED; /* 401 */
 extern const struct err_kind ERR_METHOD;          /* 405 */
 extern const struct err_kind ERR_UNAVAILABLE;     /* 503 */
+
+struct http_server;
 
 struct http_request {
     const char *method;
@@ -15,10 +17,21 @@ struct http_request {
     bool has_authorization;
     struct slice bearer; /* empty for any other scheme */
     bool from_own_user;  /* on a Unix socket, from the user that this process runs as */
+    const char *host, *origin, *fetch_site; /* those headers (Sec-Fetch-Site), or NULL */
+    const struct http_server *server;
 };
 
+struct http_header {
+    const char *name, *value;
+};
+
+/* The strings and headers must outlive the handler's call. */
 struct http_response {
     unsigned status;
+    const char *content_type; /* NULL: JSON. A failure has its own */
+    const char *location;     /* of a redirect, or NULL */
+    const struct http_header
+        *headers; /* sent with a failure too; ends with a NULL name, or is NULL */
     struct buf body;
     struct buf allow;        /* with ERR_METHOD: the methods that the path has */
     json_t *problem_members; /* added to a failure's document; the server releases it */
@@ -39,14 +52,15 @@ struct http_options {
     void *context;
 };
 
-struct http_server;
-
 /* Takes *listener, whatever the result. Caller owns *out. */
 MUST_USE bool http_start(const struct http_options *options, int *listener,
                          struct http_server **out, struct err *err);
 
 /* Lets the requests in hand finish first. Safe to repeat. */
 void http_stop(struct http_server **server);
+
+/* Whether http_stop is waiting for this request, so that a handler that waits should answer now. */
+bool http_stopping(const struct http_request *request);
 
 /* The body as an object; an empty body is {}. Caller owns *out. */
 MUST_USE bool http_json_body(const struct http_request *request, json_t **out, struct err *err);

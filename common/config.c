@@ -63,7 +63,8 @@ static bool read_timeouts(const struct reader *reader, const json_t *section, st
            config_get_duration(section, "header", min, max, &config->injector.header_ms, err);
 }
 
-static bool get_advertise_url(struct config *config, const json_t *section, struct err *err)
+static bool get_advertise_url(struct config *config, const json_t *section, const char *example,
+                              const char **out, struct err *err)
 {
     const char *text = NULL;
     struct url url;
@@ -79,10 +80,9 @@ static bool get_advertise_url(struct config *config, const json_t *section, stru
     if (!(slice_starts(given, S("http://")) || slice_starts(given, S("https://"))) ||
         slice_has(given, '#') || !url_parse(given, &url, err) || url.path.len || url.query.len)
         return fail(err, &ERR_INVALID,
-                    "'advertise_url' must be a scheme, a host and a port, as in "
-                    "http://172.17.0.1:8642");
-    config->injector.advertise_url = arena_string(&config->arena, given);
-    return config->injector.advertise_url || fail_memory(err);
+                    "'advertise_url' must be a scheme, a host and a port, as in %s", example);
+    *out = arena_string(&config->arena, given);
+    return *out || fail_memory(err);
 }
 
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
@@ -97,7 +97,8 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
     config->injector.spool_limit_mb = 256;
     if (!json_check_keys(section, keys, err) ||
         !get_listen(section, "127.0.0.1:8642", &config->injector.listen, err) ||
-        !get_advertise_url(config, section, err) ||
+        !get_advertise_url(config, section, "http://172.17.0.1:8642",
+                           &config->injector.advertise_url, err) ||
         !json_get_bool(section, "allow_remote_plaintext", &remote, err) ||
         !json_get_int(section, "threads", 1, 64, &config->injector.threads, err) ||
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
@@ -131,8 +132,10 @@ static bool read_broker(const struct reader *reader, const json_t *section, stru
 
     config->broker.listen_given = listen != NULL;
     config->broker.serves_tcp = !json_is_null(listen);
-    if (!json_check_keys(section, KEYS("listen", "tls"), err) ||
+    if (!json_check_keys(section, KEYS("listen", "advertise_url", "tls"), err) ||
         !get_listen(section, "127.0.0.1:8641", &config->broker.listen, err) ||
+        !get_advertise_url(config, section, "https://locum.example.com",
+                           &config->broker.advertise_url, err) ||
         !read_section(reader, section, "tls", read_tls, err))
         return false;
     if (!config->broker.cert_file && !address_is_loopback(&config->broker.listen)) {

@@ -21,6 +21,7 @@ struct config {
         bool serves_tcp;
         bool listen_given; /* false: listen is the default */
         struct address listen;
+        const char *advertise_url;        /* as the injector's */
         const char *cert_file, *key_file; /* both NULL without TLS */
     } broker;
     struct egress egress;

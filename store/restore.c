@@ -7,6 +7,7 @@
 #include "store/backup.h"
 #include "store/internal.h"
 #include "store/schema.h"
+#include "store/sessions.h"
 #include "store/staging.h"
 
 #define TOKENS_AT_ONCE 256
@@ -169,7 +170,8 @@ static bool take_contents(struct store_txn *txn, const struct store_txn *from, s
     return sealed_reseal_all(txn, txn->store->keys->seal, err) &&
            keyring_replace(txn->db, txn->store->wrapper, txn->keys, err) &&
            merge_spools(txn->db, from->db, err) && meters_keep(txn, spent, err) &&
-           logins_keep(txn, logins, err) && minted_remove_orphans(txn, err);
+           logins_keep(txn, logins, err) && minted_remove_orphans(txn, err) &&
+           store_sessions_clear(txn, err);
 }
 
 static bool revoke_page(struct store_txn *txn, const json_t *tokens, int64_t *count,

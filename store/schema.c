@@ -32,6 +32,9 @@ static const char *const format_1[] = {
     "CREATE TABLE credentials (hash BYTEA PRIMARY KEY, owner_id TEXT NOT NULL,"
     " secret_id TEXT NOT NULL, part TEXT NOT NULL, mac BYTEA NOT NULL)" DB_CLUSTERED,
     "CREATE INDEX credentials_by_owner ON credentials (owner_id)",
+    "CREATE TABLE sessions (id TEXT PRIMARY KEY, hash BYTEA NOT NULL UNIQUE,"
+    " identity_id TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL, is_link BIGINT NOT NULL,"
+    " created_at_ms BIGINT NOT NULL, expires_at_ms BIGINT NOT NULL, mac BYTEA NOT NULL)",
     "CREATE TABLE canaries (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
     " document TEXT NOT NULL, mac BYTEA NOT NULL)",
     "CREATE TABLE outbox (id TEXT PRIMARY KEY, webhook TEXT NOT NULL, family_id TEXT NOT NULL,"

@@ -3,6 +3,7 @@
 #include "broker/mint/engine.h"
 #include "broker/placeholders.h"
 #include "broker/redact.h"
+#include "common/policy/shape.h"
 #include "store/audit.h"
 #include "store/grant.h"
 
@@ -30,17 +31,11 @@ static bool check_usable(const json_t *identity, struct err *err)
     return true;
 }
 
-static bool identify_by_key(struct call *call, struct store_txn *txn, struct err *err)
+/* Takes identity. */
+static bool become(struct call *call, json_t *identity, struct err *err)
 {
-    json_t *identity = NULL;
     size_t role = ROLE_AGENT;
 
-    if (!store_identity_by_key(txn, call->request->bearer, &identity, err)) {
-        if (err->kind != &ERR_NOT_FOUND)
-            return false;
-        err_set(err, &ERR_UNAUTHENTICATED, "that is not the key of any identity");
-        return fail_hint(err, "Send the key that 'locum identity add' printed. A token is no key.");
-    }
     json_decref(call->identity);
     call->identity = identity;
     call->actor.name = document_string(identity, "name");
@@ -50,12 +45,61 @@ static bool identify_by_key(struct call *call, struct store_txn *txn, struct err
     return check_usable(identity, err);
 }
 
-bool call_authenticate(struct call *call, struct err *err)
+static bool identify_by_key(struct call *call, struct store_txn *txn, struct err *err)
+{
+    json_t *identity = NULL;
+
+    if (store_identity_by_key(txn, call->request->bearer, &identity, err))
+        return become(call, identity, err);
+    if (err->kind != &ERR_NOT_FOUND)
+        return false;
+    err_set(err, &ERR_UNAUTHENTICATED, "that is not the key of any identity");
+    return fail_hint(err, "Send the key that 'locum identity add' printed. A token is no key.");
+}
+
+static bool identify_by_session(struct call *call, struct store_txn *txn, struct err *err)
+{
+    struct session *session = &call->session, found;
+    json_t *identity = NULL;
+
+    if (!store_session_by_key(txn, call->request->bearer, clock_wall_ms(), &found, err) ||
+        (found.identity_id[0] &&
+         !store_get(txn, STORE_IDENTITY, found.identity_id, &identity, err))) {
+        if (err->kind != &ERR_NOT_FOUND)
+            return false;
+        err_set(err, &ERR_UNAUTHENTICATED,
+                "that session has ended, or that link has been used or has expired");
+        return fail_hint(err, "Run 'locum console' for a new link, or sign in with a key.");
+    }
+    *session = found;
+    if (identity)
+        return become(call, identity, err);
+    call->role = ROLE_ADMIN;
+    call->actor.name = session->name;
+    return true;
+}
+
+static bool identify(struct call *call, struct store_txn *txn, struct err *err)
+{
+    return slice_starts(call->request->bearer, shape_prefix(SESSION_KEY_SHAPE))
+               ? identify_by_session(call, txn, err)
+               : identify_by_key(call, txn, err);
+}
+
+static bool refuse_link(struct call *call, struct err *err)
+{
+    call->actor.name = NULL;
+    err_set(err, &ERR_UNAUTHENTICATED, "a link's code is good only for signing in");
+    return fail_hint(err, "Open the link in a browser, or send the code to POST /v1/sessions.");
+}
+
+bool call_authenticate(struct call *call, bool takes_link, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
 
     if (call->request->has_authorization)
-        return call_read(call, &txn, err) && identify_by_key(call, txn, err);
+        return call_read(call, &txn, err) && identify(call, txn, err) &&
+               (takes_link || !call->session.is_link || refuse_link(call, err));
     if (!call->request->from_own_user) {
         err_set(err, &ERR_UNAUTHENTICATED, "this call needs an identity's key");
         return fail_hint(err, "Send 'Authorization: Bearer KEY'; 'locum identity add' makes one.");
@@ -72,8 +116,9 @@ bool call_read(struct call *call, struct store_txn **out, struct err *err)
 
 bool call_write(struct call *call, struct store_txn **out, struct err *err)
 {
-    return store_write(call->broker->store, out, err) &&
-           (!call->identity || identify_by_key(call, *out, err));
+    bool has_key = call->identity || call->session.id[0];
+
+    return store_write(call->broker->store, out, err) && (!has_key || identify(call, *out, err));
 }
 
 bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,

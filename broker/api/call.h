@@ -5,6 +5,7 @@
 #include "broker/http.h"
 #include "common/clock.h"
 #include "store/rows.h"
+#include "store/sessions.h"
 
 #define REASON_MAX_LEN 1024
 #define SECONDS_MAX (INT64_C(36500) * 24 * 60 * 60)
@@ -29,6 +30,7 @@ struct call {
     enum role role;
     json_t *identity;         /* NULL for the daemon's own user */
     struct store_actor actor; /* its name is NULL while the caller is unknown */
+    struct session session;   /* its id is empty unless the key is a session's or a link's */
 
     const char *name; /* what the path has in place of the route's parameter */
     json_t *query, *body;
@@ -39,12 +41,13 @@ struct call {
  * left unreported for lack of memory. */
 typedef bool api_handler(struct call *call, struct err *err);
 
-/* Sets role, identity and actor. A key that is known but unusable fails with the actor set. */
-MUST_USE bool call_authenticate(struct call *call, struct err *err);
+/* Sets role, identity, actor and session. A key that is known but unusable fails with the actor
+ * set. */
+MUST_USE bool call_authenticate(struct call *call, bool takes_link, struct err *err);
 
 MUST_USE bool call_read(struct call *call, struct store_txn **out, struct err *err);
 
-/* Checks the caller's key again, so that nothing is changed after its identity was disabled. */
+/* Checks the caller's key again, so that nothing is changed after it has stopped working. */
 MUST_USE bool call_write(struct call *call, struct store_txn **out, struct err *err);
 
 /* store_audit by the caller, with pasted credentials masked. It takes fields. */

@@ -5,6 +5,7 @@
 #include "broker/api/budgets.h"
 #include "broker/api/handlers.h"
 #include "broker/api/tokens.h"
+#include "broker/console/sessions.h"
 #include "broker/redact.h"
 #include "common/policy/shape.h"
 #include "store/grant.h"
@@ -165,13 +166,21 @@ static bool change_revoke(struct call *call, struct store_txn *txn, struct ident
                             &change->tokens_revoked, err);
 }
 
+/* Ends all that its key has obtained. */
+static bool change_cut_off(struct call *call, struct store_txn *txn, struct identity_change *change,
+                           struct err *err)
+{
+    return change_revoke(call, txn, change, NULL, err) &&
+           sessions_end_of(call, txn, document_string(change->before, "id"), err);
+}
+
 bool identities_save(struct call *call, struct store_txn *txn, struct identity_change *change,
                      struct err *err)
 {
     if (!change_save(call, txn, change, "identity.edited", err))
         return false;
     if (json_is_true(json_object_get(change->row, "disabled")))
-        return change_revoke(call, txn, change, NULL, err);
+        return change_cut_off(call, txn, change, err);
     if (json_equal(json_object_get(change->before, "scopes"),
                    json_object_get(change->after, "scopes")))
         return true;
@@ -198,7 +207,7 @@ bool identity_rotate(struct call *call, struct err *err)
     return call_write(call, &txn, err) && identities_open(txn, call->name, &change, err) &&
            apply_expiry(call->body, change.row, err) &&
            change_save(call, txn, &change, "identity.rotated", err) &&
-           change_revoke(call, txn, &change, NULL, err) && add_new_key(txn, change.after, err) &&
+           change_cut_off(call, txn, &change, err) && add_new_key(txn, change.after, err) &&
            call_reply(call, 200, json_incref(change.after), err) && call_commit(call, &txn, err);
 }
 
@@ -206,7 +215,7 @@ bool identities_remove(struct call *call, struct store_txn *txn, const char *nam
                        struct identity_change *change, struct err *err)
 {
     return view_for_removal(txn, STORE_IDENTITY, name, identity_view, &change->before, err) &&
-           change_revoke(call, txn, change, NULL, err) &&
+           change_cut_off(call, txn, change, err) &&
            store_remove(txn, STORE_IDENTITY, document_string(change->before, "id"), err) &&
            audit_change(call, txn, "identity.removed", change->before, NULL, err);
 }

@@ -3,6 +3,7 @@
 #include "broker/api/handlers.h"
 #include "broker/api/identities.h"
 #include "broker/api/scopes.h"
+#include "broker/console/sessions.h"
 
 #define ADMIN ROLE_BIT(ROLE_ADMIN)
 #define AUDITOR ROLE_BIT(ROLE_AUDITOR)
@@ -66,6 +67,11 @@ const struct route API_ROUTES[] = {
       QUERY("reason") },
     { ROUTE("POST",   "/v1/identities/{name}/rotate", ADMIN,           identity_rotate),
       BODY("expires_in_seconds", "reason") },
+
+    { ROUTE("POST",   "/v1/console/links", ANYONE,          console_link), BODY("reason") },
+    { ROUTE("POST",   "/v1/sessions",      ANYONE,          session_start), .takes_link = true },
+    { ROUTE("GET",    "/v1/sessions",      ADMIN | AUDITOR, sessions_list), QUERY(PAGE) },
+    { ROUTE("DELETE", "/v1/sessions/{id}", ANYONE,          session_end), QUERY("reason") },
 
     { ROUTE("POST",   "/v1/tokens",             ADMIN | AGENT,           token_issue),
       BODY(TOKEN_REQUEST, "environment"), .refused = token_refused },
@@ -207,7 +213,7 @@ static bool dispatch(struct call *call, const struct route *route, struct slice 
                      struct err *err)
 {
     struct err malformed;
-    bool admitted = call_authenticate(call, err) && authorize(call, route, err);
+    bool admitted = call_authenticate(call, route->takes_link, err) && authorize(call, route, err);
     /* A stranger's body is never parsed. A known caller's is, for the record of a refusal. */
     bool well_formed = call->actor.name && read_input(call, &malformed);
 

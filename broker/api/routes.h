@@ -11,6 +11,7 @@ struct route {
     const char *path; /* with one "{parameter}" at most */
     unsigned roles;   /* ROLE_BITs; zero admits nobody */
     bool local_only;  /* for the daemon's own user, on the socket */
+    bool takes_link;  /* a console link's code serves as the key */
     api_handler *handle;
     const char *const *query_keys, *const *body_keys; /* NULL: none */
     /* Told of each refusal of a known caller; may be NULL. */

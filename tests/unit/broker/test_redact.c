@@ -34,6 +34,7 @@ static void every_known_shape_is_masked(void **state)
     assert_masked(TOKEN_SHAPE);
     assert_masked(TOKEN_PREFIX "{alnum:30}");
     assert_masked(IDENTITY_KEY_SHAPE);
+    assert_masked(SESSION_KEY_SHAPE);
     assert_masked(DEFAULT_PLACEHOLDER_SHAPE);
     assert_non_null(presets_shapes()[0]);
     for (const char *const *shape = presets_shapes(); *shape; shape++)

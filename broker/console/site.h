@@ -1,0 +1,9 @@
+/* broker/console/site.h: what the TCP port serves, where browsers can reach it: the console's
+ * files and the admin API, to this site's own pages alone. */
+#pragma once
+#include "broker/http.h"
+
+#define CONSOLE_PATH "/console/"
+
+/* context is the struct broker. */
+http_handler site_handle;
