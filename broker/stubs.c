@@ -132,7 +132,7 @@ static bool make_stubs(const json_t *stubs, const struct stub_holes *holes, cons
 }
 
 /* Caller owns *out, which is NULL if there are none. */
-static bool stubs_of(const json_t *secret, json_t **out, struct err *err)
+static bool secret_stubs(const json_t *secret, json_t **out, struct err *err)
 {
     *out = json_incref(json_object_get(secret, "stubs"));
     for (size_t i = 0; !*out && i < COUNT(stubs_of_kinds); i++) {
@@ -151,7 +151,7 @@ bool stubs_hand_out(const json_t *secret, json_t *handout, struct err *err)
     };
     OWNED(json_release) json_t *stubs = NULL;
 
-    return stubs_of(secret, &stubs, err) && make_stubs(stubs, &holes, name, handout, err);
+    return secret_stubs(secret, &stubs, err) && make_stubs(stubs, &holes, name, handout, err);
 }
 
 /* Checking a preset's. */
