@@ -17,7 +17,7 @@ static void add_text_member(const char *key, const char *text, struct buf *line)
 
 static bool check_event(const char *type, const json_t *fields, struct err *err)
 {
-    static const char *const own_keys[] = { "seq", "time", "type", "actor", "reason" };
+    static const char *const own_keys[] = { "seq", "time", "type", "actor", "reason", "proof" };
 
     if (!json_is_object(fields))
         return fail_memory(err);

@@ -6,7 +6,7 @@
 static const char *const field_names[AUDIT_FIELD_COUNT] = {
     [AUDIT_TYPE] = "type",         [AUDIT_TOKEN_ID] = "token_id", [AUDIT_SUBJECT] = "subject",
     [AUDIT_SCOPE] = "scope",       [AUDIT_SECRET] = "secret",     [AUDIT_HOST] = "host",
-    [AUDIT_DECISION] = "decision",
+    [AUDIT_DECISION] = "decision", [AUDIT_ACTOR] = "actor",
 };
 
 const char *event_field_name(enum audit_field field)
@@ -66,6 +66,8 @@ static struct slice *member_for(struct event *event, struct slice key)
         return &event->fields[AUDIT_HOST];
     if (slice_equal(key, S("\"decision\"")))
         return &event->fields[AUDIT_DECISION];
+    if (slice_equal(key, S("\"actor\"")))
+        return &event->fields[AUDIT_ACTOR];
     if (slice_equal(key, S("\"seq\"")))
         return &event->seq;
     if (slice_equal(key, S("\"time\"")))
@@ -73,30 +75,38 @@ static struct slice *member_for(struct event *event, struct slice key)
     return slice_equal(key, S("\"scopes\"")) ? &event->scopes : NULL;
 }
 
+bool event_take_member(struct slice *line, struct slice *key, struct slice *value)
+{
+    if (line->len < 2 || (line->ptr[0] != '{' && line->ptr[0] != ',') || line->ptr[1] != '"')
+        return false;
+
+    struct slice rest = slice_skip(*line, 1);
+    *key = slice_head(rest, string_len(rest));
+    rest = slice_skip(rest, key->len);
+    if (rest.len == 0 || rest.ptr[0] != ':')
+        return false;
+
+    rest = slice_skip(rest, 1);
+    *value = slice_head(rest, value_len(rest));
+    if (value->len == 0)
+        return false;
+    *line = slice_skip(rest, value->len);
+    return true;
+}
+
 bool event_read(struct slice line, struct event *out)
 {
-    uint8_t separator = '{';
+    struct slice key, value;
 
     *out = (struct event){ 0 };
-    while (line.len > 1 && line.ptr[0] == separator && line.ptr[1] == '"') {
-        line = slice_skip(line, 1);
-        struct slice key = slice_head(line, string_len(line));
-        line = slice_skip(line, key.len);
-        if (line.len == 0 || line.ptr[0] != ':')
-            return false;
-
-        line = slice_skip(line, 1);
-        struct slice value = slice_head(line, value_len(line));
-        line = slice_skip(line, value.len);
-        if (value.len == 0)
-            return false;
-
+    if (!slice_starts(line, S("{")))
+        return false;
+    while (event_take_member(&line, &key, &value)) {
         struct slice *member = member_for(out, key);
         if (member)
             *member = value;
-        separator = ',';
     }
-    return separator == ',' && slice_equal(line, S("}"));
+    return slice_equal(line, S("}"));
 }
 
 static bool unquote(struct slice *value)

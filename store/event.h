@@ -14,6 +14,10 @@ const char *event_field_name(enum audit_field field);
 /* Reads the compact JSON that Locum writes. It is safe on any bytes, but no validator. */
 MUST_USE bool event_read(struct slice line, struct event *out);
 
+/* Consumes the next member of a line, from its start. Both are JSON text: the key has its quotes.
+ * False at the end, and where the line is malformed. */
+MUST_USE bool event_take_member(struct slice *line, struct slice *key, struct slice *value);
+
 /* -1 if it has none. */
 int64_t event_time_ms(const struct event *event);
 

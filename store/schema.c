@@ -56,10 +56,10 @@ static const char *const format_1[] = {
     " min_time_ms BIGINT NOT NULL, max_time_ms BIGINT NOT NULL, hash BYTEA NOT NULL,"
     " key_id TEXT NOT NULL, signature BYTEA NOT NULL, encoding BIGINT NOT NULL,"
     " times BYTEA NOT NULL, marks BYTEA NOT NULL, lines BYTEA NOT NULL)",
-    /* Lets a search pass over blocks without reading their pages. */
-    "CREATE INDEX audit_block_times ON audit_blocks (first_seq, min_time_ms, max_time_ms)",
-    "CREATE TABLE audit_terms (term TEXT NOT NULL, first_seq BIGINT NOT NULL,"
-    " events BYTEA NOT NULL, PRIMARY KEY (term, first_seq))" DB_CLUSTERED,
+    "CREATE TABLE audit_terms (term TEXT NOT NULL, span BIGINT NOT NULL,"
+    " events BYTEA NOT NULL, PRIMARY KEY (term, span))" DB_CLUSTERED,
+    "CREATE TABLE audit_ticks (span BIGINT NOT NULL, tick BIGINT NOT NULL,"
+    " events BYTEA NOT NULL, PRIMARY KEY (span, tick))" DB_CLUSTERED,
     "CREATE TABLE audit_spans (span BIGINT PRIMARY KEY, min_time_ms BIGINT NOT NULL,"
     " max_time_ms BIGINT NOT NULL)" DB_CLUSTERED,
     "CREATE TABLE audit_head (id BIGINT PRIMARY KEY, seq BIGINT NOT NULL, hash BYTEA NOT NULL,"
@@ -74,9 +74,9 @@ static const char *const *const migrations[] = { format_1 };
 #define PRESENT_FORMAT ((int64_t)COUNT(migrations))
 
 const char *const schema_restored_tables[] = {
-    "sealed",     "secrets",     "scopes",       "removed",     "identities",
-    "tokens",     "credentials", "audit_blocks", "audit_terms", "audit_spans",
-    "audit_head", "meters",      "canaries",     "approvals",   NULL,
+    "sealed",      "secrets",      "scopes",      "removed",     "identities",  "tokens",
+    "credentials", "audit_blocks", "audit_terms", "audit_ticks", "audit_spans", "audit_head",
+    "meters",      "canaries",     "approvals",   NULL,
 };
 
 /* 0 if db is no store. */

@@ -2,33 +2,19 @@
 
 #include <endian.h>
 
+#include "store/index.h"
+
 static void event_set_add(struct event_set *set, size_t index)
 {
     set->bits[index / 8] |= (uint8_t)(1U << (index % 8));
 }
 
-struct event_set event_set_from(struct slice stored)
+int64_t stored_time(struct slice times, size_t index)
 {
-    struct event_set set = { 0 };
+    uint64_t stored = 0;
 
-    if (stored.len > 0)
-        memcpy(set.bits, stored.ptr, size_min(stored.len, sizeof(set.bits)));
-    return set;
-}
-
-void event_set_keep_times(struct event_set *set, struct slice times, int64_t since_ms,
-                          int64_t until_ms)
-{
-    struct event_set kept = { 0 };
-
-    for (size_t i = 0; i < BLOCK_MAX_EVENTS && i < times.len / TIME_SIZE; i++) {
-        uint64_t stored = 0;
-        memcpy(&stored, times.ptr + i * TIME_SIZE, TIME_SIZE);
-        int64_t time_ms = (int64_t)le64toh(stored);
-        if (time_ms >= since_ms && time_ms < until_ms && event_set_has(set, i))
-            event_set_add(&kept, i);
-    }
-    *set = kept;
+    memcpy(&stored, times.ptr + index * TIME_SIZE, TIME_SIZE);
+    return (int64_t)le64toh(stored);
 }
 
 static struct term *find_or_add(struct summary *summary, struct slice text)
@@ -95,71 +81,197 @@ bool summary_add(struct summary *summary, const struct event *event, int64_t tim
     return true;
 }
 
-bool summary_save(const struct summary *summary, struct db *db, int64_t first_seq, struct err *err)
+/* The events from start to end of a block, which are all in one span. */
+struct part {
+    const struct summary *summary;
+    struct db *db;
+    int64_t first_seq; /* the block's */
+    size_t start, end;
+    int64_t span;
+    size_t hidden; /* the block's first event that the index was found to lack */
+};
+
+/* Moves on to the block's next span, from an end of 0. False after its last. */
+static bool next_part(struct part *part)
 {
-    for (const struct term *term = summary->terms; term; term = term->next) {
-        struct slice events = slice_make(term->events.bits, (summary->count + 7) / 8);
-        /* A row that someone left in the way must not stop the log. */
-        if (!db_run(db,
-                    "INSERT INTO audit_terms (term, first_seq, events) VALUES ($1, $2, $3)"
-                    " ON CONFLICT (term, first_seq) DO UPDATE SET events = $3",
-                    DB_ARGS(DB_TEXT(term->text), DB_INT(first_seq), DB_BYTES(events)), err))
+    int64_t seq = part->first_seq + (int64_t)part->end;
+
+    part->start = part->end;
+    part->end =
+        size_min(part->summary->count, part->start + (size_t)(SPAN_EVENTS - seq % SPAN_EVENTS));
+    part->span = seq / SPAN_EVENTS;
+    return part->start < part->end;
+}
+
+static size_t place_of(const struct part *part, size_t index)
+{
+    return (size_t)((part->first_seq + (int64_t)index) % SPAN_EVENTS);
+}
+
+static int64_t time_of(const struct part *part, size_t index)
+{
+    return stored_time(summary_times(part->summary), index);
+}
+
+/* stored is what the index has in a row, and events is what this part has for it. */
+typedef bool row_action(struct part *part, const struct index_key *key, struct span_set *stored,
+                        const struct span_set *events, struct err *err);
+
+static bool act_on_row(struct part *part, const struct index_key *key, const struct event_set *set,
+                       row_action *action, struct err *err)
+{
+    struct span_set stored, events = { 0 };
+
+    for (size_t i = part->start; i < part->end; i++) {
+        if (event_set_has(set, i))
+            span_set_add(&events, place_of(part, i));
+    }
+    return index_load(part->db, key, &stored, err) && action(part, key, &stored, &events, err);
+}
+
+static bool act_on_ticks(struct part *part, row_action *action, struct err *err)
+{
+    struct event_set done = { 0 };
+
+    for (size_t first = part->start; first < part->end; first++) {
+        if (event_set_has(&done, first))
+            continue;
+
+        struct index_key key = { .span = part->span, .tick = time_of(part, first) / AUDIT_TICK_MS };
+        struct event_set set = { 0 };
+        for (size_t i = first; i < part->end; i++) {
+            if (time_of(part, i) / AUDIT_TICK_MS == key.tick) {
+                event_set_add(&set, i);
+                event_set_add(&done, i);
+            }
+        }
+        if (!act_on_row(part, &key, &set, action, err))
             return false;
     }
+    return true;
+}
+
+static bool act_on_rows(struct part *part, row_action *action, struct err *err)
+{
+    for (const struct term *term = part->summary->terms; term; term = term->next) {
+        struct index_key key = { .span = part->span, .term = term->text };
+        if (!act_on_row(part, &key, &term->events, action, err))
+            return false;
+    }
+    return act_on_ticks(part, action, err);
+}
+
+static struct span_times times_of(const struct part *part)
+{
+    struct span_times times = { part->span, INT64_MAX, INT64_MIN };
+
+    for (size_t i = part->start; i < part->end; i++) {
+        int64_t time_ms = time_of(part, i);
+        times.min_ms = time_ms < times.min_ms ? time_ms : times.min_ms;
+        times.max_ms = time_ms > times.max_ms ? time_ms : times.max_ms;
+    }
+    return times;
+}
+
+static bool add_to_row(struct part *part, const struct index_key *key, struct span_set *stored,
+                       const struct span_set *events, struct err *err)
+{
+    span_set_unite(stored, events);
+    return index_save(part->db, key, stored, err);
+}
+
+static bool widen_span(const struct part *part, struct err *err)
+{
+    struct span_times times = times_of(part);
+
     return db_run(
-        db,
+        part->db,
         "INSERT INTO audit_spans AS s (span, min_time_ms, max_time_ms) VALUES ($1, $2, $3)"
         " ON CONFLICT (span) DO UPDATE SET"
         " min_time_ms = CASE WHEN $2 < s.min_time_ms THEN $2 ELSE s.min_time_ms END,"
         " max_time_ms = CASE WHEN $3 > s.max_time_ms THEN $3 ELSE s.max_time_ms END",
-        DB_ARGS(DB_INT(first_seq / SPAN_EVENTS), DB_INT(summary->min_time_ms),
-                DB_INT(summary->max_time_ms)),
-        err);
+        DB_ARGS(DB_INT(times.span), DB_INT(times.min_ms), DB_INT(times.max_ms)), err);
+}
+
+bool summary_save(const struct summary *summary, struct db *db, int64_t first_seq, struct err *err)
+{
+    struct part part = { .summary = summary, .db = db, .first_seq = first_seq };
+
+    while (next_part(&part)) {
+        if (!act_on_rows(&part, add_to_row, err) || !widen_span(&part, err))
+            return false;
+    }
+    return true;
+}
+
+static bool remove_from_row(struct part *part, const struct index_key *key, struct span_set *stored,
+                            const struct span_set *events, struct err *err)
+{
+    span_set_subtract(stored, events);
+    return index_save(part->db, key, stored, err);
+}
+
+bool summary_remove(const struct summary *summary, struct db *db, int64_t first_seq,
+                    struct err *err)
+{
+    struct part part = { .summary = summary, .db = db, .first_seq = first_seq };
+
+    while (next_part(&part)) {
+        if (!act_on_rows(&part, remove_from_row, err) ||
+            !db_run(db,
+                    "DELETE FROM audit_spans WHERE span = $1"
+                    " AND NOT EXISTS (SELECT 1 FROM audit_ticks WHERE span = $1)",
+                    DB_ARGS(DB_INT(part.span)), err))
+            return false;
+    }
+    return true;
 }
 
 /* Only a missing bit matters: a search checks each event that the index offers. */
-static bool check_term(const struct term *term, struct db *db, int64_t first_seq, size_t *hidden,
-                       struct err *err)
+static bool check_row(struct part *part, const struct index_key *key, struct span_set *stored,
+                      const struct span_set *events, struct err *err)
 {
-    OWNED(db_rows_close)
-    struct db_rows rows =
-        db_query(db, "SELECT events FROM audit_terms WHERE term = $1 AND first_seq = $2",
-                 DB_ARGS(DB_TEXT(term->text), DB_INT(first_seq)));
-    struct event_set stored = event_set_from(db_next(&rows) ? db_bytes(&rows, 0) : S(""));
-
-    for (size_t i = 0; i < *hidden; i++) {
-        if (event_set_has(&term->events, i) && !event_set_has(&stored, i))
-            *hidden = i;
+    (void)key;
+    (void)err;
+    for (size_t i = part->start; i < part->end && i < part->hidden; i++) {
+        if (span_set_has(events, place_of(part, i)) && !span_set_has(stored, place_of(part, i)))
+            part->hidden = i;
     }
-    return db_rows_ok(&rows, err);
+    return true;
 }
 
-static bool check_times(const struct summary *summary, struct db *db, int64_t first_seq,
-                        size_t *hidden, struct err *err)
+static bool check_times(struct part *part, struct err *err)
 {
+    const struct summary *summary = part->summary;
+    struct span_times times = times_of(part);
     OWNED(db_rows_close)
     struct db_rows rows = db_query(
-        db,
+        part->db,
         "SELECT 1 FROM audit_blocks AS b, audit_spans AS s"
-        " WHERE b.first_seq = $1 AND b.min_time_ms <= $3 AND b.max_time_ms >= $4"
-        " AND s.span = $2 AND s.min_time_ms <= $3 AND s.max_time_ms >= $4 AND b.times = $5",
-        DB_ARGS(DB_INT(first_seq), DB_INT(first_seq / SPAN_EVENTS), DB_INT(summary->min_time_ms),
-                DB_INT(summary->max_time_ms), DB_BYTES(summary_times(summary))));
+        " WHERE b.first_seq = $1 AND b.min_time_ms <= $2 AND b.max_time_ms >= $3 AND b.times = $4"
+        " AND s.span = $5 AND s.min_time_ms <= $6 AND s.max_time_ms >= $7",
+        DB_ARGS(DB_INT(part->first_seq), DB_INT(summary->min_time_ms), DB_INT(summary->max_time_ms),
+                DB_BYTES(summary_times(summary)), DB_INT(times.span), DB_INT(times.min_ms),
+                DB_INT(times.max_ms)));
 
     if (!db_next(&rows))
-        *hidden = 0;
+        part->hidden = size_min(part->hidden, part->start);
     return db_rows_ok(&rows, err);
 }
 
 bool summary_check(const struct summary *summary, struct db *db, int64_t first_seq, size_t *hidden,
                    struct err *err)
 {
-    *hidden = summary->count;
-    for (const struct term *term = summary->terms; term; term = term->next) {
-        if (!check_term(term, db, first_seq, hidden, err))
+    struct part part = {
+        .summary = summary, .db = db, .first_seq = first_seq, .hidden = summary->count
+    };
+
+    while (next_part(&part)) {
+        if (!act_on_rows(&part, check_row, err) || !check_times(&part, err))
             return false;
     }
-    return check_times(summary, db, first_seq, hidden, err);
+    *hidden = part.hidden;
+    return true;
 }
 
 void summary_free(struct summary *summary)

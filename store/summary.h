@@ -15,12 +15,8 @@ static inline bool event_set_has(const struct event_set *set, size_t index)
     return (set->bits[index / 8] >> (index % 8)) & 1;
 }
 
-/* A stored set leaves off the bytes past its block's last event. */
-struct event_set event_set_from(struct slice stored);
-
-/* Takes the events outside since_ms <= time < until_ms out of set. */
-void event_set_keep_times(struct event_set *set, struct slice times, int64_t since_ms,
-                          int64_t until_ms);
+/* Of event index, which must be within a block's `times`. */
+int64_t stored_time(struct slice times, size_t index);
 
 struct term {
     struct slice text;
@@ -54,6 +50,10 @@ MUST_USE bool summary_add(struct summary *summary, const struct event *event, in
 
 MUST_USE bool summary_save(const struct summary *summary, struct db *db, int64_t first_seq,
                            struct err *err);
+
+/* Takes the block's events out of the index, for a block that is being pruned. */
+MUST_USE bool summary_remove(const struct summary *summary, struct db *db, int64_t first_seq,
+                             struct err *err);
 
 /* Sets *hidden to the index of the first event that the stored index would hide from a search,
  * or to summary->count. */

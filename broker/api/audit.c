@@ -1,115 +1,13 @@
-/* Reading and verifying the audit log. */
-#include "store/audit.h"
+/* Searching the audit log, and counting its requests. */
+#include <inttypes.h>
 
+#include "broker/api/audit_filter.h"
 #include "broker/api/handlers.h"
 #include "broker/redact.h"
-#include "common/policy/host.h"
 
-static const char *const FILTERS[AUDIT_FIELD_COUNT] = {
-    [AUDIT_TYPE] = "type",         [AUDIT_TOKEN_ID] = "token_id", [AUDIT_SUBJECT] = "subject",
-    [AUDIT_SCOPE] = "scope",       [AUDIT_SECRET] = "secret",     [AUDIT_HOST] = "host",
-    [AUDIT_DECISION] = "decision",
-};
-
-/* A misspelt type is refused: an empty list would read as "nothing happened". */
-static const char *const TYPES[] = {
-    "request",
-    "response.masked",
-    "token.issued",
-    "token.denied",
-    "token.renewed",
-    "token.granted",
-    "token.revoked",
-    "approval.requested",
-    "approval.approved",
-    "approval.denied",
-    "approval.used",
-    "approval.returned",
-    "run.started",
-    "run.ended",
-    "secret.matched",
-    "canary.added",
-    "canary.removed",
-    "canary.tripped",
-    "webhook.failed",
-    "secret.added",
-    "secret.rotated",
-    "secret.removed",
-    "secret.logged_in",
-    "secret.login_failed",
-    "secret.minted",
-    "secret.mint_failed",
-    "scope.added",
-    "scope.edited",
-    "scope.removed",
-    "identity.added",
-    "identity.edited",
-    "identity.rotated",
-    "identity.removed",
-    "store.created",
-    "store.backed_up",
-    "store.restored",
-    "key.rotated",
-    "key.rotation_started",
-    "key.rotation_abandoned",
-    "audit.broken",
-    NULL,
-};
-
-static bool read_time(const json_t *query, const char *key, int64_t *out, struct err *err)
-{
-    const char *text = document_string(query, key);
-
-    if (!text)
-        return true;
-    if (!time_parse(slice_of(text), out, err))
-        return fail_context(err, "%s", key);
-    if (*out <= 0)
-        *out = 1; /* 0 would mean no bound */
-    return true;
-}
-
-/* Records have one spelling of a host, and any other would find nothing. */
-static bool read_host(struct call *call, const char **host, struct err *err)
-{
-    struct origin origin;
-    size_t len = strlen(*host);
-    bool has_port = (*host)[0] == '[' ? (*host)[len - 1] != ']' : strchr(*host, ':') != NULL;
-
-    if (has_port || !origin_parse(slice_of(*host), true, &origin, err))
-        return fail(err, &ERR_INVALID, "'host' must be a host alone, such as api.example.com");
-    *host = arena_string(&call->arena, slice_of(origin.host));
-    return *host || fail_memory(err);
-}
-
-static bool read_query(struct call *call, struct audit_query *out, struct err *err)
-{
-    const char *cursor = document_string(call->query, "cursor");
-    uint64_t position = 0;
-    size_t choice = 0, order = 0;
-
-    if (cursor && !slice_to_u64(slice_of(cursor), INT64_MAX, &position))
-        return fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
-    if (!json_get_choice(call->query, "type", TYPES, &choice, err) ||
-        !json_get_choice(call->query, "decision", KEYS("allow", "deny"), &choice, err) ||
-        !json_get_choice(call->query, "order", KEYS("asc", "desc"), &order, err))
-        return false;
-    *out = (struct audit_query){ .descending = order == 1, .cursor = (int64_t)position };
-    for (size_t i = 0; i < AUDIT_FIELD_COUNT; i++)
-        out->equals[i] = document_string(call->query, FILTERS[i]);
-    if (out->equals[AUDIT_HOST] && !read_host(call, &out->equals[AUDIT_HOST], err))
-        return false;
-    return read_time(call->query, "since", &out->since_ms, err) &&
-           read_time(call->query, "until", &out->until_ms, err) &&
-           call_limit(call, &out->limit, err);
-}
-
-/* What is stored can still be read when the injector is down, which is when it matters most. */
-static void collect_records(const struct call *call)
-{
-    if (!lease_flush(call->broker->lease))
-        log_line(LOG_WARNING, "the injector did not deliver its spool: the audit may lag");
-}
+#define STEP_MIN_SECONDS (AUDIT_TICK_MS / SECOND_MS)
+#define STEP_MAX_SECONDS (366 * DAY_MS / SECOND_MS)
+#define MAX_BUCKETS 1000
 
 static bool add_event(void *context, struct slice line, struct err *err)
 {
@@ -127,25 +25,87 @@ bool audit_list(struct call *call, struct err *err)
     struct buf *body = &call->response->body;
     struct audit_query query;
     int64_t next = 0;
+    size_t order = 0;
 
-    if (!read_query(call, &query, err))
+    if (!audit_page_read(call, &query, err) ||
+        !json_get_choice(call->query, "order", KEYS("asc", "desc"), &order, err))
         return false;
-    collect_records(call);
+    query.descending = order == 1;
+    audit_collect_records(call);
     buf_add_string(body, "{\"items\":[");
     if (!store_audit_query(call->broker->store, &query, add_event, body, &next, err))
         return false;
     if (next)
-        buf_printf(body, "],\"next\":\"%lld\"}", (long long)next);
+        buf_printf(body, "],\"next\":\"%" PRId64 "\"}", next);
     else
         buf_add_string(body, "],\"next\":null}");
     return true;
+}
+
+struct buckets {
+    int64_t since_ms, step_ms, count;
+};
+
+/* They start at multiples of the step, so a chart's bars keep their places as time passes. */
+static bool read_buckets(const struct call *call, struct buckets *out, struct err *err)
+{
+    const char *until = document_string(call->query, "until");
+    int64_t step = 60, count = 60, until_ms = clock_wall_ms();
+
+    if (!audit_number_read(call, "step", STEP_MIN_SECONDS, STEP_MAX_SECONDS, &step, err) ||
+        !audit_number_read(call, "count", 1, MAX_BUCKETS, &count, err))
+        return false;
+    if (step % STEP_MIN_SECONDS != 0)
+        return fail(err, &ERR_INVALID, "'step' must be a multiple of %" PRId64 " seconds",
+                    STEP_MIN_SECONDS);
+    if (until && !time_parse(slice_of(until), &until_ms, err))
+        return fail_context(err, "until");
+
+    int64_t step_ms = step * SECOND_MS, since_1970 = (until_ms > 0 ? until_ms / step_ms : 0) + 1;
+    if (count > since_1970)
+        count = since_1970;
+    *out = (struct buckets){ (since_1970 - count) * step_ms, step_ms, count };
+    return true;
+}
+
+static json_t *traffic_view(const struct buckets *buckets, const struct audit_count *counts)
+{
+    struct audit_count total = { 0 };
+    json_t *items = json_array();
+
+    for (int64_t i = 0; i < buckets->count; i++) {
+        char time[TIME_TEXT_SIZE];
+
+        time_format(buckets->since_ms + i * buckets->step_ms, time);
+        json_append(&items,
+                    json_pack("{ss sI sI}", "time", time, "allowed", (json_int_t)counts[i].allowed,
+                              "refused", (json_int_t)counts[i].refused));
+        total.allowed += counts[i].allowed;
+        total.refused += counts[i].refused;
+    }
+    return json_pack("{sI sI sI so}", "step_seconds", (json_int_t)(buckets->step_ms / SECOND_MS),
+                     "allowed", (json_int_t)total.allowed, "refused", (json_int_t)total.refused,
+                     "buckets", items);
+}
+
+bool audit_traffic(struct call *call, struct err *err)
+{
+    struct audit_count counts[MAX_BUCKETS];
+    struct buckets buckets = { 0 };
+
+    if (!read_buckets(call, &buckets, err))
+        return false;
+    audit_collect_records(call);
+    return store_audit_count(call->broker->store, buckets.since_ms, buckets.step_ms, counts,
+                             (size_t)buckets.count, err) &&
+           call_reply(call, 200, traffic_view(&buckets, counts), err);
 }
 
 bool audit_verify(struct call *call, struct err *err)
 {
     struct audit_report report;
 
-    collect_records(call);
+    audit_collect_records(call);
     if (!store_audit_verify(call->broker->store, &report, err))
         return false;
     /* clang-format off */

@@ -53,7 +53,10 @@ api_handler secrets_match;
 api_handler explain;
 
 /* audit.c */
-api_handler audit_list, audit_verify;
+api_handler audit_list, audit_traffic, audit_verify;
+
+/* audit_tail.c */
+api_handler audit_tail;
 
 /* maintenance.c */
 api_handler key_rotate, backup, restore;

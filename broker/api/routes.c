@@ -1,5 +1,6 @@
 #include "broker/api/routes.h"
 
+#include "broker/api/audit_filter.h"
 #include "broker/api/handlers.h"
 #include "broker/api/identities.h"
 #include "broker/api/scopes.h"
@@ -114,8 +115,11 @@ const struct route API_ROUTES[] = {
     { ROUTE("POST",   "/v1/webhooks/test",   ADMIN,           webhooks_test) },
 
     { ROUTE("GET",    "/v1/audit",        ADMIN | AUDITOR, audit_list),
-      QUERY("type", "token_id", "subject", "scope", "secret", "host", "decision", "since", "until",
-            "order", PAGE) },
+      QUERY(AUDIT_FILTER_KEYS, "order", PAGE) },
+    { ROUTE("GET",    "/v1/audit/tail",   ADMIN | AUDITOR, audit_tail),
+      QUERY(AUDIT_FILTER_KEYS, "wait", PAGE) },
+    { ROUTE("GET",    "/v1/audit/traffic", ADMIN | AUDITOR, audit_traffic),
+      QUERY("step", "count", "until") },
     { ROUTE("POST",   "/v1/audit/verify", ADMIN | AUDITOR, audit_verify) },
 
     { ROUTE("POST",   "/v1/match",        ADMIN, secrets_match), .local_only = true,

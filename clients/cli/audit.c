@@ -1,13 +1,22 @@
 /* locum audit */
+#include "clients/cli/audit.h"
+
 #include <stdlib.h>
 
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
+#include "clients/daemon.h"
 #include "clients/output.h"
 #include "clients/text.h"
+#include "common/clock.h"
 #include "common/policy/host.h"
 
 #define COMMAND_SHOWN_LEN 60
+
+#define TAIL_FIRST_COUNT 10
+#define TAIL_PAGE_SIZE 1000
+#define TAIL_WAIT_SECONDS 10
+#define TAIL_RETRY_MS 250
 
 /* Or is about one. */
 static bool is_request(const json_t *event)
@@ -118,10 +127,81 @@ static const struct field verdict_fields[] = {
     { 0 },
 };
 
-static bool handle_audit_list(struct call *call, struct err *err)
+static bool check_token_ids(const struct call *call, struct err *err)
 {
     return check_token_id(call_text(call, "token"), err) &&
+           check_token_id(call_text(call, "family"), err);
+}
+
+static bool handle_audit_list(struct call *call, struct err *err)
+{
+    return check_token_ids(call, err) &&
            request_list(call, "/v1/audit", columns, "No events match.", err);
+}
+
+/* Outlasts a restart of the broker, but never starts one: it may have been stopped on purpose. */
+static bool fetch_news(const struct api *api, const json_t *query, json_t **page, struct err *err)
+{
+    int64_t deadline_ms = 0;
+
+    while (!api_call(api, "GET", "/v1/audit/tail", query, page, err)) {
+        bool may_pass = err->kind == &ERR_NOT_RUNNING || err->kind == &ERR_UNREACHABLE ||
+                        err->kind == &ERR_INTERNAL;
+        if (!may_pass || !json_object_get(query, "cursor"))
+            return false;
+        if (deadline_ms == 0) {
+            print_warning("%s; trying again for a minute", err->message);
+            deadline_ms = clock_steady_ms() + MINUTE_MS;
+        }
+        if (clock_steady_ms() >= deadline_ms)
+            return false;
+        clock_sleep_ms(TAIL_RETRY_MS);
+    }
+    return true;
+}
+
+static bool print_news(const struct call *call, struct table *table, const json_t *page,
+                       struct err *err)
+{
+    const json_t *items = json_object_get(page, "items");
+
+    if (!json_is_array(items) || !json_is_string(json_object_get(page, "next")))
+        return fail(err, &ERR_INTERNAL, "the broker's answer has no items");
+    if (json_is_true(json_object_get(page, "rewound")))
+        print_warning("the log went back to event %s, as after a restore", text_of(page, "next"));
+    if (!call->json)
+        table_print_rows(table, items);
+    for (size_t i = 0; call->json && i < json_array_size(items); i++)
+        print_json(json_array_get(items, i));
+    return output_flush(err);
+}
+
+static bool handle_audit_tail(struct call *call, struct err *err)
+{
+    OWNED(api_close) struct api api = { 0 };
+    OWNED(json_release) json_t *query = NULL;
+    const struct given_flag *last = call_flag(call, "last");
+    struct table table = { .columns = columns };
+
+    if (last && last->number > TAIL_PAGE_SIZE) {
+        err_set(err, &ERR_USAGE, "--last may be %d at most", TAIL_PAGE_SIZE);
+        return fail_hint(err, "'locum audit list' goes further back.");
+    }
+    if (!check_token_ids(call, err) || !call_members(call, &query, err) ||
+        !member_set(query, "limit", json_integer(last ? last->number : TAIL_FIRST_COUNT), err) ||
+        !member_set(query, "wait", json_integer(TAIL_WAIT_SECONDS), err) ||
+        !daemon_connect(&api, err))
+        return false;
+    for (bool is_first = true;; is_first = false) {
+        OWNED(json_release) json_t *page = NULL;
+
+        if (!fetch_news(&api, query, &page, err) || !print_news(call, &table, page, err) ||
+            !member_set(query, "cursor", json_incref(json_object_get(page, "next")), err) ||
+            !member_set(query, "limit", json_integer(TAIL_PAGE_SIZE), err))
+            return false;
+        if (is_first && !call->json && table.row_count == 0)
+            print_note("No events match yet. Waiting; Ctrl-C ends it.");
+    }
 }
 
 static bool handle_audit_verify(struct call *call, struct err *err)
@@ -149,21 +229,23 @@ const struct command audit_commands[] = {
         .name = "audit list",
         .summary = "List audit events",
         .flags = FLAGS(
-            TEXT("type", "TYPE", "type", "Only this type, such as request or token.issued"),
-            TEXT("token", "ID", "token_id", "Only this token's"),
-            TEXT("subject", "NAME", "subject", "Only this subject's"),
-            TEXT("scope", "SCOPE", "scope", "Only this scope's"),
-            TEXT("secret", "SECRET", "secret", "Only this secret's"),
-            TEXT("host", "HOST", "host", "Only requests to this host"),
-            TEXT("decision", "allow|deny", "decision", "Only requests with this decision"),
-            TIME("since", "since", "From then: a duration ago, a date or a time"),
-            TIME("until", "until", "Up to then"),
+            AUDIT_FILTER_FLAGS,
             TEXT("order", "asc|desc", "order", "Oldest or newest first (default: asc)"),
             NUMBER("limit", NULL, "Stop after this many")),
         .example =
             "locum audit list --decision deny --since 2h\n"
+            "locum audit list --type 'token.*' --actor ci\n"
             "locum audit list --order desc --limit 20",
         .handle = handle_audit_list,
+    }, {
+        .name = "audit tail",
+        .summary = "Show the latest audit events, then each new one",
+        .flags = FLAGS(
+            AUDIT_MATCH_FLAGS,
+            NUMBER("last", NULL, "Start with this many earlier events (default: 10)")),
+        .details = "It runs until you end it. A request is logged when it ends.\n",
+        .example = "locum audit tail --decision deny",
+        .handle = handle_audit_tail,
     }, {
         .name = "audit verify",
         .summary = "Check the audit's hash chain and signature",

@@ -282,9 +282,11 @@ static void verification_names_the_first_bad_event(void **state)
         { "DELETE FROM audit_blocks WHERE first_seq = 12", 12, "missing" },
         { "DELETE FROM audit_blocks WHERE first_seq = 1", 1, "missing" },
         { "DELETE FROM audit_blocks; DELETE FROM audit_head", 1, "missing" },
-        { "DELETE FROM audit_terms WHERE term = 'decision=deny' AND first_seq = 12", 15, "hidden" },
-        { "UPDATE audit_terms SET events = x'ff' WHERE term = 'type=request' AND first_seq = 12",
-          20, "hidden" },
+        { "DELETE FROM audit_terms WHERE term = 'decision=deny'", 8, "hidden" },
+        { "UPDATE audit_terms SET events = x'0000ffff0f' WHERE term = 'type=request'", 20,
+          "hidden" },
+        { "UPDATE audit_terms SET events = x'ffffff' WHERE term = 'type=request'", 2, "hidden" },
+        { "DELETE FROM audit_ticks WHERE tick = 170000000", 2, "hidden" },
         { "UPDATE audit_spans SET min_time_ms = max_time_ms", 2, "hidden" },
         { CUT_TAIL, 22, "cut short" },
         { CUT_TAIL "DELETE FROM audit_head", 22, "missing" },
@@ -326,7 +328,7 @@ static void an_added_term_finds_nothing_false(void **state)
 {
     (void)state;
     add_three_blocks();
-    tamper(store_path, "INSERT INTO audit_terms VALUES ('subject=framed', 12, x'ffff')");
+    tamper(store_path, "INSERT INTO audit_terms VALUES ('subject=framed', 0, x'0000ffffffffff')");
     OWNED(json_release)
     json_t *found = search((struct audit_query){ .equals[AUDIT_SUBJECT] = "framed" });
     assert_int_equal(json_array_size(found), 0);

@@ -1,0 +1,203 @@
+#include "broker/api/audit_filter.h"
+
+#include <inttypes.h>
+
+#include "common/policy/host.h"
+
+#define PAGE_FULL_SIZE (4 * MIB)
+
+static const char *const FILTERS[AUDIT_FIELD_COUNT] = {
+    [AUDIT_TOKEN_ID] = "token_id", [AUDIT_SUBJECT] = "subject", [AUDIT_SCOPE] = "scope",
+    [AUDIT_SECRET] = "secret",     [AUDIT_HOST] = "host",       [AUDIT_DECISION] = "decision",
+    [AUDIT_ACTOR] = "actor",
+};
+
+/* A misspelt type is refused: an empty list would read as "nothing happened". */
+static const char *const TYPES[] = {
+    "request",
+    "response.masked",
+    "token.issued",
+    "token.denied",
+    "token.renewed",
+    "token.granted",
+    "token.revoked",
+    "approval.requested",
+    "approval.approved",
+    "approval.denied",
+    "approval.used",
+    "approval.returned",
+    "run.started",
+    "run.ended",
+    "secret.matched",
+    "canary.added",
+    "canary.removed",
+    "canary.tripped",
+    "webhook.failed",
+    "secret.added",
+    "secret.rotated",
+    "secret.removed",
+    "secret.logged_in",
+    "secret.login_failed",
+    "secret.minted",
+    "secret.mint_failed",
+    "scope.added",
+    "scope.edited",
+    "scope.removed",
+    "identity.added",
+    "identity.edited",
+    "identity.rotated",
+    "identity.removed",
+    "session.link_created",
+    "session.started",
+    "session.ended",
+    "store.created",
+    "store.backed_up",
+    "store.restored",
+    "key.rotated",
+    "key.rotation_started",
+    "key.rotation_abandoned",
+    "audit.pruned",
+    "audit.broken",
+    NULL,
+};
+
+static bool read_time(const json_t *query, const char *key, int64_t *out, struct err *err)
+{
+    const char *text = document_string(query, key);
+
+    if (!text)
+        return true;
+    if (!time_parse(slice_of(text), out, err))
+        return fail_context(err, "%s", key);
+    if (*out <= 0)
+        *out = 1; /* 0 would mean no bound */
+    return true;
+}
+
+/* Records have one spelling of a host, and any other would find nothing. */
+static bool read_host(struct call *call, const char **host, struct err *err)
+{
+    struct origin origin;
+    size_t len = strlen(*host);
+    bool has_port = (*host)[0] == '[' ? (*host)[len - 1] != ']' : strchr(*host, ':') != NULL;
+
+    if (has_port || !origin_parse(slice_of(*host), true, &origin, err))
+        return fail(err, &ERR_INVALID, "'host' must be a host alone, such as api.example.com");
+    *host = arena_string(&call->arena, slice_of(origin.host));
+    return *host || fail_memory(err);
+}
+
+static bool type_matches(struct slice pattern, const char *type)
+{
+    if (slice_ends(pattern, S(".*")))
+        return slice_starts(slice_of(type), slice_head(pattern, pattern.len - 1));
+    return slice_is(pattern, type);
+}
+
+static bool fail_type(struct err *err)
+{
+    err_set(err, &ERR_INVALID, "'type' must be types of event, such as request or token.issued");
+    return fail_hint(err, "Put commas between several, or name a group as in 'token.*'. "
+                          "docs/audit.md lists them all.");
+}
+
+static bool read_types(struct call *call, struct audit_query *out, struct err *err)
+{
+    const char *text = document_string(call->query, "type");
+    bool wanted[COUNT(TYPES)] = { false };
+    size_t count = 0;
+
+    if (!text)
+        return true;
+    struct slice rest = slice_of(text);
+    do {
+        struct slice pattern = slice_take_until(&rest, ',');
+        bool is_known = false;
+
+        for (size_t i = 0; TYPES[i]; i++) {
+            if (type_matches(pattern, TYPES[i]))
+                is_known = wanted[i] = true;
+        }
+        if (!is_known)
+            return fail_type(err);
+    } while (rest.len > 0);
+
+    const char **types = arena_alloc(&call->arena, COUNT(TYPES), sizeof(*types));
+    if (!types)
+        return fail_memory(err);
+    for (size_t i = 0; TYPES[i]; i++) {
+        if (wanted[i])
+            types[count++] = TYPES[i];
+    }
+    types[count] = NULL;
+    out->types = types;
+    return true;
+}
+
+bool audit_filter_read(struct call *call, struct audit_query *out, struct err *err)
+{
+    size_t choice = 0;
+
+    *out = (struct audit_query){ .family = document_string(call->query, "family") };
+    for (size_t i = 0; i < AUDIT_FIELD_COUNT; i++)
+        out->equals[i] = FILTERS[i] ? document_string(call->query, FILTERS[i]) : NULL;
+    if (!read_types(call, out, err) ||
+        !json_get_choice(call->query, "decision", KEYS("allow", "deny"), &choice, err) ||
+        (out->equals[AUDIT_HOST] && !read_host(call, &out->equals[AUDIT_HOST], err)) ||
+        !read_time(call->query, "since", &out->since_ms, err) ||
+        !read_time(call->query, "until", &out->until_ms, err))
+        return false;
+    if (out->until_ms && out->since_ms > out->until_ms) {
+        err_set(err, &ERR_INVALID, "'since' is later than 'until'");
+        return fail_hint(err, "Swap them: 'since' is the start of the period.");
+    }
+    return true;
+}
+
+bool audit_filter_selects(const struct audit_query *query)
+{
+    for (size_t i = 0; i < AUDIT_FIELD_COUNT; i++) {
+        if (query->equals[i])
+            return true;
+    }
+    return query->types || query->family;
+}
+
+bool audit_cursor_read(const struct call *call, int64_t *out, struct err *err)
+{
+    const char *cursor = document_string(call->query, "cursor");
+    uint64_t seq = 0;
+
+    if (cursor && !slice_to_u64(slice_of(cursor), INT64_MAX, &seq))
+        return fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
+    *out = (int64_t)seq;
+    return true;
+}
+
+bool audit_page_read(struct call *call, struct audit_query *out, struct err *err)
+{
+    if (!audit_filter_read(call, out, err))
+        return false;
+    out->size = PAGE_FULL_SIZE;
+    return audit_cursor_read(call, &out->cursor, err) && call_limit(call, &out->limit, err);
+}
+
+bool audit_number_read(const struct call *call, const char *key, int64_t min, int64_t max,
+                       int64_t *out, struct err *err)
+{
+    const char *text = document_string(call->query, key);
+    uint64_t number = 0;
+
+    if (!text)
+        return true;
+    if (!slice_to_u64(slice_of(text), (uint64_t)max, &number) || (int64_t)number < min)
+        return fail(err, &ERR_INVALID, "'%s' must be from %" PRId64 " to %" PRId64, key, min, max);
+    *out = (int64_t)number;
+    return true;
+}
+
+void audit_collect_records(const struct call *call)
+{
+    if (!lease_flush(call->broker->lease))
+        log_line(LOG_WARNING, "the injector did not deliver its spool: the audit may lag");
+}
