@@ -70,9 +70,9 @@ const struct route API_ROUTES[] = {
       BODY("expires_in_seconds", "reason") },
 
     { ROUTE("POST",   "/v1/console/links", ANYONE,          console_link), BODY("reason") },
-    { ROUTE("POST",   "/v1/sessions",      ANYONE,          session_start), .takes_link = true },
+    { ROUTE("POST",   "/v1/sessions",      ANYONE,          session_open), .takes_link = true },
     { ROUTE("GET",    "/v1/sessions",      ADMIN | AUDITOR, sessions_list), QUERY(PAGE) },
-    { ROUTE("DELETE", "/v1/sessions/{id}", ANYONE,          session_end), QUERY("reason") },
+    { ROUTE("DELETE", "/v1/sessions/{id}", ANYONE,          session_close), QUERY("reason") },
 
     { ROUTE("POST",   "/v1/tokens",             ADMIN | AGENT,           token_issue),
       BODY(TOKEN_REQUEST, "environment"), .refused = token_refused },

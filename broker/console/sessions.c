@@ -143,7 +143,7 @@ bool console_link(struct call *call, struct err *err)
            call_commit(call, &txn, err);
 }
 
-bool session_start(struct call *call, struct err *err)
+bool session_open(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(buf_free) struct buf key = BUF(PLACEHOLDER_MAX_LEN);
@@ -201,7 +201,7 @@ bool sessions_list(struct call *call, struct err *err)
     return call_reply(call, 200, json_pack("{so so}", "items", items, "next", next), err);
 }
 
-bool session_end(struct call *call, struct err *err)
+bool session_close(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     const char *id = strcmp(call->name, "current") == 0 ? call->session.id : call->name;

@@ -6,6 +6,7 @@ extern const struct command approval_commands[];
 extern const struct command audit_commands[];
 extern const struct command ca_commands[];
 extern const struct command canary_commands[];
+extern const struct command console_commands[];
 extern const struct command doctor_commands[];
 extern const struct command explain_commands[];
 extern const struct command help_commands[];
@@ -41,6 +42,7 @@ const struct command *const command_tables[] = {
     webhook_commands,
     audit_commands,
     identity_commands,
+    console_commands,
     service_commands,
     doctor_commands,
     ca_commands,

@@ -1,14 +1,11 @@
 /* locum secret login. The broker makes the exchange, so no token comes here. */
-#include <stdlib.h>
-#include <unistd.h>
-
+#include "clients/browser.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/login/receiver.h"
 #include "clients/output.h"
 #include "common/clock.h"
-#include "common/spawn.h"
 
 #define SECRETS "/v1/secrets"
 #define DEFAULT_REDIRECT_URI "http://127.0.0.1/callback"
@@ -60,29 +57,6 @@ static bool finish(struct login *login, struct err *err)
                          login->finish, &login->result, err);
 }
 
-/* The address is on the screen, so a failure costs only a click. */
-static void open_browser(const char *url)
-{
-    char *program = getenv("BROWSER");
-    struct err err;
-    pid_t pid;
-
-    if (!program && isatty(STDOUT_FILENO) && (getenv("DISPLAY") || getenv("WAYLAND_DISPLAY")))
-        program = "xdg-open";
-    if (!program || !program[0] || !slice_starts(slice_of(url), S("http")))
-        return;
-
-    const struct spawn browser = { .argv = (char *[]){ program, (char *)url, NULL },
-                                   .env = environ,
-                                   .folder = "/",
-                                   .input = -1,
-                                   .output = -1,
-                                   .quiet = true,
-                                   .own_group = true };
-    if (!spawn_start(&browser, &pid, &err))
-        print_warning("%s", err.message);
-}
-
 static bool invite(const struct login *login, const char *then, struct err *err)
 {
     const char *url = text_of(login->started, "url");
@@ -101,7 +75,7 @@ static bool invite(const struct login *login, const char *then, struct err *err)
         print_line("%s%s", then, user_code);
     }
     if (!call_flag(login->call, "no-browser"))
-        open_browser(url);
+        browser_open(url);
     return output_flush(err);
 }
 
