@@ -111,15 +111,19 @@ $(FUZZ_RUNS): $(OUT)/targets/%.run: $(OUT)/targets/%
 		>$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $<.log)"
 
+$(OUT)/bench/load: PACKAGES := openssl
+$(OUT)/bench/audit_fill: PACKAGES := $(PACKAGES_broker)
+$(OUT)/bench/audit_fill: $(call archives,store common)
 $(OUT)/bench/%: $(OUT)/obj/tests/bench/%.o
 	@mkdir -p $(@D)
-	@$(CC) $(ALL_LDFLAGS) $^ $(call libraries,openssl) -o $@
+	@$(CC) $(ALL_LDFLAGS) $^ $(call libraries,$(PACKAGES)) -o $@
 
 # It installs nothing, since installing nginx or HAProxy also starts them as services.
-bench: ## Measure Locum beside nginx and HAProxy, and its start-up (takes ARGS; try ARGS=--help)
+bench: ## Measure the proxy beside nginx and HAProxy, start-up and audit search (takes ARGS; try ARGS=--help)
 	@$(PACKAGES_SH) check build demo bench
-	@$(MAKE) -s $(PARALLEL) all $(OUT)/bench/load
-	@$(WITH_HARNESS) tests/bench/bench.py --load $(OUT)/bench/load $(ARGS)
+	@$(MAKE) -s $(PARALLEL) all $(OUT)/bench/load $(OUT)/bench/audit_fill
+	@$(WITH_HARNESS) tests/bench/bench.py --load $(OUT)/bench/load \
+		--fill $(OUT)/bench/audit_fill $(ARGS)
 
 # Lint
 

@@ -1,4 +1,4 @@
-"""Measures Locum beside nginx and HAProxy, and its start-up. See docs/performance.md."""
+"""Measures Locum beside nginx and HAProxy, its start-up and its audit. See docs/performance.md."""
 
 import argparse
 import json
@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from audit import measure_audit
 from harness import Authority, Locum
 from servers import BULK_PATH, HOST, SMALL_PATH, Servers, Target, versions
 from start_up import measure_start_up
@@ -151,21 +152,28 @@ def scratch_locum(unprivileged: bool) -> Iterator[Locum]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--load", type=Path, required=True, help="the load generator")
+    parser.add_argument("--fill", type=Path, required=True, help="the audit log's generator")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=3, help="a sample; default: %(default)s")
     parser.add_argument("--workers", type=int, default=2, help="a proxy; default: %(default)s")
     parser.add_argument("--files", type=int, default=1000, help="in the workspace; default: 1000")
-    parser.add_argument("--only", choices=["proxy", "start-up"], help="default: both")
+    parser.add_argument(
+        "--events", type=int, default=10_000_000, help="in the log, 650 bytes each; default: 10**7"
+    )
+    parser.add_argument("--only", choices=["proxy", "start-up", "audit"], help="default: all")
     options = parser.parse_args()
-    if min(options.rounds, options.seconds, options.workers, options.files) <= 0:
-        parser.error("--rounds, --seconds, --workers and --files must be above zero")
+    if min(options.rounds, options.seconds, options.workers, options.files, options.events) <= 0:
+        parser.error("--rounds, --seconds, --workers, --files and --events must be above zero")
 
-    if options.only != "start-up":
+    if options.only in (None, "proxy"):
         with scratch_locum(unprivileged=False) as locum:
             measure(locum, options)
-    if options.only != "proxy":
+    if options.only in (None, "start-up"):
         with scratch_locum(unprivileged=True) as locum:
             measure_start_up(locum, options.rounds * START_UPS_A_ROUND, options.files)
+    if options.only in (None, "audit"):
+        with scratch_locum(unprivileged=False) as locum:
+            measure_audit(locum, options.fill, options.events, options.rounds)
 
 
 if __name__ == "__main__":
