@@ -13,6 +13,7 @@ from harness.issuer import Issuer
 from jsonschema import Draft202012Validator
 
 ROLES = ["admin", "auditor", "approver", "agent"]
+SIGNING_IN = ("createConsoleLink", "startSession")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,10 @@ def good_calls(locum, key, oauth):
     backup = str(locum.work / "backup")
     issuer = {"key": key} if locum.api("GET", "/v1/whoami", key=key)["role"] == "agent" else {}
     token = locum.api("POST", "/v1/runs", {"scopes": ["s"], "command": ["a"]}, **issuer)["id"]
-    approval = pending_approval(locum)
+    ids = {
+        "approvals": pending_approval(locum),
+        "sessions": locum.api("POST", "/v1/sessions", key=key)["id"],
+    }
     secret = {"name": "new", "value": fresh_secret(), "hosts": [{"host": "api.test"}]}
     bodies = {
         "addSecret": secret,
@@ -65,29 +69,36 @@ def good_calls(locum, key, oauth):
         name = "github" if "presets" in path else "login" if "login" in path else "s"
         yield (
             method,
-            path.format(name=name, id=approval if "approvals" in path else token),
+            path.format(name=name, id=ids.get(path.split("/")[2], token)),
             bodies.get(operation["operationId"]),
             operation,
         )
 
 
 @pytest.mark.parametrize("role", ROLES)
-@pytest.mark.parametrize("transport", ["socket", "tcp"])
+@pytest.mark.parametrize("transport", ["socket", "tcp", "session"])
 def test_every_route_with_every_role(locum, role, transport):
     locum.configure("approvals.wait", 0)
     oauth = Issuer(locum)
     checked(locum).add_secret("s", "api.test")
     add_identity(locum, "s", "auditor")
     key = add_identity(locum, "caller", role, scopes=["s"] if role == "agent" else [])
-    login = {"key": key} if transport == "tcp" else {"headers": {"Authorization": f"Bearer {key}"}}
+    login = {
+        "socket": {"headers": {"Authorization": f"Bearer {key}"}},
+        "tcp": {"key": key},
+        "session": {"key": locum.api("POST", "/v1/sessions", key=key)["key"]},
+    }[transport]
     calls = list(good_calls(locum, key, oauth))
     start = len(locum.audit())
 
     for method, path, body, operation in calls:
         if path == "/v1/stop" and role == "auditor":
-            assert [event["type"] for event in locum.audit()[start:]] == ["token.denied"] * 2
+            changes = [e["type"] for e in locum.audit()[start:] if e.get("holder") != "caller"]
+            assert changes == ["token.denied"] * 2
         response = locum.call(method, path, body, **login)
         in_reach = transport == "socket" or not operation.get("x-local-only")
+        if transport == "session" and operation["operationId"] in SIGNING_IN:
+            in_reach = False
         if role in operation["x-roles"] and in_reach:
             assert response.status in (200, 201), f"{method} {path}: {response.text}"
         else:
@@ -103,6 +114,7 @@ def test_no_route_answers_a_stranger(shared):
         for login in (
             {"tcp": True},
             {"key": "lck_" + "a" * 40},
+            {"key": "lcs_" + "a" * 40},
             {"key": token.string},
             {"key": ""},
         ):
@@ -110,6 +122,14 @@ def test_no_route_answers_a_stranger(shared):
             refused(response, 401, "unauthenticated")
             assert response.header("WWW-Authenticate").startswith("Bearer")
     assert shared.audit() == before
+
+
+def test_a_links_code_opens_no_other_route(shared):
+    code = shared.api("POST", "/v1/console/links")["code"]
+    for method, path in set(OPERATIONS) - {("POST", "/v1/sessions")}:
+        response = shared.call(method, path.format(name="x", id="x"), key=code)
+        refused(response, 401, "unauthenticated")
+    assert shared.api("POST", "/v1/sessions", key=code)["role"] == "admin"
 
 
 def test_a_bad_key_on_the_socket_does_not_fall_back_to_the_local_admin(shared):
