@@ -1,0 +1,101 @@
+// The approvals, beside the one that is open. That one changes only when the user moves on,
+// so a click meant for one request never decides another.
+
+import { get, path } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { onChange, poll } from "../lib/poll.js";
+import { href } from "../lib/router.js";
+import { card, empty, header, pager, tabs, time } from "../lib/ui.js";
+import { approvalView, stateBadge } from "./approval.js";
+
+/** @typedef {import("./approval.js").Approval} Approval */
+/** @typedef {import("../lib/router.js").Page} Page */
+
+const POLL_MS = 2000;
+const PAGE_LENGTH = 50;
+
+/**
+ * @param {Approval} approval
+ * @param {string} address
+ * @param {boolean} open
+ */
+function entry(approval, address, open) {
+  return h("li", null,
+    h("a", { href: address, "aria-current": open ? "true" : null, "data-key": approval.id },
+      h("span", { class: "row spread" },
+        h("strong", null, approval.subject || approval.token_id),
+        h("span", { class: "hint" }, time(approval.created_at))),
+      h("span", { class: "target" }, approval.summary),
+      approval.state !== "pending" && h("span", null, stateBadge(approval))));
+}
+
+/** @param {boolean} history */
+function nothing(history) {
+  return card(null, empty(history ? "No approvals yet" : "Nothing is waiting",
+    "A call that matches a scope's approve rule waits here for a person, as does an agent that asks for more access.",
+    "locum scope add work --secret github --approve 'PUT api.github.com/repos/*/*/pulls/*/merge'"));
+}
+
+/** @param {Page} page */
+export async function render(page) {
+  const { me, query, signal } = page;
+  const history = query.get("show") === "history";
+  const cursor = query.get("cursor");
+  const place = { show: history ? "history" : null, cursor };
+  const filter = history ? { state: "all", order: "desc", cursor } : {};
+  const list = h("div", { class: "stack" });
+  const detail = h("div", { class: "stack" });
+  const columns = h("div", { class: "queue" }, list, detail);
+  const none = nothing(history);
+  /** @type {Approval[]} */
+  let listed = [];
+  /** @type {Approval | undefined} */
+  let open;
+  let openId = page.arg;
+
+  const drawList = onChange(({ items, next }) =>
+    fill(list,
+      items.length > 0
+        ? h("ul", { class: "queue-list", "aria-label": "Approvals" }, items.map((/** @type {Approval} */ approval) =>
+          entry(approval, href("approvals", approval.id, place), approval.id === openId)))
+        : h("p", { class: "queue-done muted" }, "Nothing else is waiting."),
+      history
+        ? pager(cursor && href("approvals", null, { show: "history" }), next && href("approvals", null, { ...place, cursor: next }))
+        : next && h("p", { class: "hint" }, `These are the ${PAGE_LENGTH} that have waited longest.`)));
+
+  const drawDetail = onChange((/** @type {Approval} */ approval) => {
+    const hadFocus = detail.contains(document.activeElement);
+    fill(detail, approvalView(approval, me, update));
+    if (hadFocus) detail.querySelector("h2")?.focus({ preventScroll: true });
+  });
+
+  // An auditor may read only the lists.
+  const readOpen = async () => {
+    if (me.role !== "auditor") return get(path`/v1/approvals/${openId}`, {}, signal);
+    const known = listed.find(({ id }) => id === openId);
+    if (known) return known;
+    const { items } = await get("/v1/approvals", { state: "all", order: "desc", token_id: open?.token_id ?? query.get("token_id") }, signal);
+    const found = items.find((/** @type {Approval} */ { id }) => id === openId);
+    if (!found) throw new Error("that approval is not among the latest: look for it in the history");
+    return found;
+  };
+
+  async function update() {
+    const answer = await get("/v1/approvals", { ...filter, limit: PAGE_LENGTH }, signal);
+    listed = answer.items;
+    openId ||= listed[0]?.id ?? "";
+    open = openId ? await readOpen() : undefined;
+    columns.hidden = !open;
+    none.hidden = Boolean(open);
+    drawList(answer);
+    if (open) drawDetail(open);
+  }
+
+  await update();
+  fill(page.root,
+    header("Approvals", "Calls that wait for a person. You decide on the exact request, once.",
+      tabs("Show", [["Waiting", href("approvals"), !history], ["History", href("approvals", null, { show: "history" }), history]])),
+    poll(signal, POLL_MS, update),
+    none,
+    columns);
+}
