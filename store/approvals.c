@@ -123,15 +123,17 @@ bool store_approval_find(struct store_txn *txn, const char *token_id, const char
     return true;
 }
 
-#define AFTER_CURSOR " WHERE (created_at_ms, id) > ($1, $2) AND ($3 = '' OR token_id = $3)"
-#define OLDEST_FIRST " ORDER BY created_at_ms, id"
+#define SELECT_OF_TOKEN SELECT_APPROVALS " WHERE ($3 = '' OR token_id = $3)"
+#define SELECT_PENDING SELECT_OF_TOKEN " AND state = 'pending' AND expires_at_ms > $4"
+#define OLDEST_FIRST " AND (created_at_ms, id) > ($1, $2) ORDER BY created_at_ms, id"
+#define NEWEST_FIRST " AND (created_at_ms, id) < ($1, $2) ORDER BY created_at_ms DESC, id DESC"
 
 /* A cursor is "CREATED_AT_MS.ID". */
 static bool select_page(struct db *db, const struct approval_filter *filter, struct db_rows *rows,
                         struct err *err)
 {
     struct slice cursor = slice_of(filter->cursor);
-    uint64_t created_at_ms = 0;
+    uint64_t created_at_ms = filter->newest_first ? INT64_MAX : 0;
 
     if (cursor.len > 0 && !(slice_take_u64(&cursor, INT64_MAX, &created_at_ms) &&
                             slice_take_prefix(&cursor, S(".")))) {
@@ -142,14 +144,15 @@ static bool select_page(struct db *db, const struct approval_filter *filter, str
     struct db_args args = DB_ARGS(DB_INT((int64_t)created_at_ms), DB_TEXT(cursor),
                                   DB_STRING(filter->token_id), DB_INT(clock_wall_ms()));
     if (filter->state == APPROVAL_PENDING) {
-        *rows = db_query(db,
-                         SELECT_APPROVALS AFTER_CURSOR
-                         " AND state = 'pending' AND expires_at_ms > $4" OLDEST_FIRST,
-                         args);
+        *rows = db_query(
+            db, filter->newest_first ? SELECT_PENDING NEWEST_FIRST : SELECT_PENDING OLDEST_FIRST,
+            args);
         return true;
     }
     args.count--;
-    *rows = db_query(db, SELECT_APPROVALS AFTER_CURSOR OLDEST_FIRST, args);
+    *rows = db_query(
+        db, filter->newest_first ? SELECT_OF_TOKEN NEWEST_FIRST : SELECT_OF_TOKEN OLDEST_FIRST,
+        args);
     return true;
 }
 

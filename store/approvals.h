@@ -40,10 +40,10 @@ struct approval_filter {
     enum approval_state state;
     const char *token_id, *cursor; /* may be NULL */
     size_t limit;                  /* above 0 */
+    bool newest_first;
 };
 
-/* As store_list, oldest first. Damaged rows, which can be neither decided nor used, are left out.
- */
+/* As store_list. Damaged rows, which can be neither decided nor used, are left out. */
 MUST_USE bool store_approval_list(struct store_txn *txn, const struct approval_filter *filter,
                                   json_t **out, char next[STORE_CURSOR_SIZE], struct err *err);
 

@@ -10,12 +10,14 @@ bool approvals_list(struct call *call, struct err *err)
     OWNED(json_release) json_t *rows = NULL;
     struct approval_filter filter = { .token_id = document_string(call->query, "token_id"),
                                       .cursor = document_string(call->query, "cursor") };
-    size_t state = APPROVAL_PENDING;
+    size_t state = APPROVAL_PENDING, order = 0;
     char next[STORE_CURSOR_SIZE];
 
-    if (!json_get_choice(call->query, "state", APPROVAL_STATE_NAMES, &state, err))
+    if (!json_get_choice(call->query, "state", APPROVAL_STATE_NAMES, &state, err) ||
+        !json_get_choice(call->query, "order", KEYS("asc", "desc"), &order, err))
         return false;
     filter.state = (enum approval_state)state;
+    filter.newest_first = order == 1;
     if (!call_limit(call, &filter.limit, err) || !call_read(call, &txn, err) ||
         !store_approval_list(txn, &filter, &rows, next, err))
         return false;

@@ -89,7 +89,7 @@ const struct route API_ROUTES[] = {
       BODY("scopes", "token_id", "allow", "method", "url", "headers", "body", "content_type") },
 
     { ROUTE("GET",    "/v1/approvals",              ADMIN | APPROVER | AUDITOR, approvals_list),
-      QUERY("state", "token_id", PAGE) },
+      QUERY("state", "token_id", "order", PAGE) },
     { ROUTE("GET",    "/v1/approvals/{id}",         ADMIN | APPROVER,           approval_show) },
     { ROUTE("POST",   "/v1/approvals/{id}/approve", ADMIN | APPROVER,           approval_approve),
       BODY("reason") },
