@@ -14,6 +14,28 @@ void print_blank_line(void);
 /* Each line of text, after indent. */
 void print_lines(const char *indent, const char *text);
 
+/* As print_line, after margin. A line too long for the terminal goes on after the margin
+ * continued, of the same width, so that no part of it can pass for a line of Locum's own. */
+void print_quoted(const char *margin, const char *continued, struct slice text);
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_HEADING,
+    STYLE_FAINT,
+    STYLE_GOOD,
+    STYLE_BAD,
+    STYLE_CAUTION,
+};
+
+struct span {
+    size_t gap; /* the spaces before it */
+    struct slice text;
+    enum style style; /* shown only where colour is wanted */
+};
+
+/* One line. */
+void print_spans(const struct span *spans, size_t count);
+
 /* On one line and in ASCII, which no terminal acts on. */
 void print_json(const json_t *value);
 

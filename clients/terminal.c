@@ -1,13 +1,12 @@
 #include "clients/terminal.h"
 
+#include <langinfo.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
 
 #include "common/encoding.h"
-
-#define DEFAULT_COLUMNS 80
 
 size_t terminal_columns(int fd)
 {
@@ -18,7 +17,7 @@ size_t terminal_columns(int fd)
         return 0;
     if (slice_to_u64(slice_of(getenv("COLUMNS")), UINT16_MAX, &columns) && columns > 0)
         return (size_t)columns;
-    return size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
+    return size.ws_col;
 }
 
 bool terminal_is_smart(int fd)
@@ -31,6 +30,16 @@ bool terminal_is_smart(int fd)
 bool terminal_wants_colour(int fd)
 {
     return slice_of(getenv("NO_COLOR")).len == 0 && terminal_is_smart(fd);
+}
+
+void terminal_escape_for(int fd, struct slice text, struct buf *out)
+{
+    if (strcmp(nl_langinfo(CODESET), "UTF-8") == 0 || !isatty(fd)) {
+        terminal_escape(text, out);
+        return;
+    }
+    for (size_t i = 0; i < text.len; i++) /* alone, no byte above 0x7F is well formed */
+        terminal_escape(slice_make(text.ptr + i, 1), out);
 }
 
 /* Consumes a character. One that the locale does not know counts as one cell. */
@@ -68,4 +77,18 @@ struct slice text_fit(struct slice text, size_t width)
             return slice_head(text, len);
     }
     return text;
+}
+
+struct slice text_take_line(struct slice *text, size_t width)
+{
+    struct slice line = text_fit(*text, width);
+
+    for (size_t len = line.len; len > 0 && line.len < text->len; len--) {
+        if (text->ptr[len] == ' ') {
+            *text = slice_skip(*text, len + 1);
+            return slice_head(line, len);
+        }
+    }
+    *text = slice_skip(*text, line.len);
+    return line;
 }

@@ -72,11 +72,8 @@ static void print_approval(const json_t *approval)
     struct slice body = json_slice(json_object_get(approval, "body"));
 
     print_fields(details, approval);
-    while (body.len) {
-        struct slice line = slice_take_until(&body, '\n');
-
-        print_line("  | %.*s", SLICE_ARG(line));
-    }
+    while (body.len)
+        print_quoted("  | ", "  : ", slice_take_until(&body, '\n'));
     if (strcmp(text_of(approval, "body_shown"), "start") == 0)
         print_line("The body goes on, and an approval covers the rest too.");
 }

@@ -4,7 +4,8 @@
 
 #define TABLE_MAX_COLUMNS 8
 
-/* A column of a table, or a line of a description. A list of them ends with a NULL label. */
+/* A column of a table, or a line of a description. A list of them ends with a NULL label.
+ * One labelled State, Result or Decision is coloured by its first word. */
 struct field {
     const char *label;
     const char *key; /* NULL: format gets the whole object */
@@ -20,7 +21,8 @@ struct table {
 };
 
 /* Prints an array of objects, after the headings if they are the first. Columns only ever widen,
- * so a long list can be printed a page at a time. */
+ * so a long list can be printed a page at a time. In a pipe a row is a line. On a terminal long
+ * cells are folded, and the last columns go below their row if there is no room beside it. */
 void table_print_rows(struct table *table, const json_t *rows);
 
 /* One labelled line for each field that has a value, and for each member of an array. */
