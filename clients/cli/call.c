@@ -2,20 +2,10 @@
 
 #include <stdlib.h>
 
+#include "clients/cli/unknown.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/policy/limits.h"
-
-#define QUOTABLE_MAX_LEN 24
-
-bool word_is_quotable(struct slice word)
-{
-    for (size_t i = 0; i < word.len; i++) {
-        if (!ascii_in(word.ptr[i], "abcdefghijklmnopqrstuvwxyz-"))
-            return false;
-    }
-    return word.len <= QUOTABLE_MAX_LEN;
-}
 
 static bool check_choice(const struct flag *flag, struct slice text, struct err *err)
 {
@@ -97,16 +87,6 @@ static bool parse_value(struct given_flag *given, struct err *err)
     }
 }
 
-static bool refuse_unknown_flag(const struct call *call, struct slice spelling, struct err *err)
-{
-    if (spelling.len > 2 && !slice_starts(spelling, S("--")))
-        spelling = slice_head(spelling, 2); /* the rest may be its value */
-    if (!word_is_quotable(spelling))
-        return fail(err, &ERR_USAGE, "'%s' was given a flag that it does not have",
-                    call->command->name);
-    return fail(err, &ERR_USAGE, "'%s' has no flag %.*s", call->command->name, SLICE_ARG(spelling));
-}
-
 /* Consumes the flag at **words, and the next word if that is its value. */
 static bool take_flag(struct call *call, char *const **words, struct err *err)
 {
@@ -122,7 +102,7 @@ static bool take_flag(struct call *call, char *const **words, struct err *err)
             given.flag = flag_find(common_flags, name);
     }
     if (!given.flag)
-        return refuse_unknown_flag(call, spelling, err);
+        return refuse_unknown_flag(call->command, spelling, err);
 
     if (given.flag->type == FLAG_SWITCH) {
         if (equals)

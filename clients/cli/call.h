@@ -43,9 +43,6 @@ const char *call_text(const struct call *call, const char *name);
 /* The flags that have a key, as an object for the admin API. Caller owns *out. */
 MUST_USE bool call_members(const struct call *call, json_t **out, struct err *err);
 
-/* Whether word is short and plain enough to be a mistyped command or flag, and no secret. */
-bool word_is_quotable(struct slice word);
-
 /* Takes value, which may be NULL after a failed allocation. */
 MUST_USE bool member_set(json_t *object, const char *key, json_t *value, struct err *err);
 /* The same, appending to the array at key, which is made if need be. */

@@ -32,11 +32,39 @@ const struct command *command_find(const char *first, const char *second)
     return NULL;
 }
 
-bool command_in_group(const struct command *command, const char *group)
+struct slice command_group(const struct command *command)
 {
     struct slice name = slice_of(command->name);
 
-    return slice_is(slice_take_until(&name, ' '), group);
+    return slice_take_until(&name, ' ');
+}
+
+struct slice command_verb(const struct command *command)
+{
+    return slice_skip(slice_of(command->name), command_group(command).len + 1);
+}
+
+bool command_leads_group(const struct command *command)
+{
+    const struct command *first = command_first();
+
+    while (!slice_equal(command_group(first), command_group(command)))
+        first = command_next(first);
+    return first == command;
+}
+
+const char *command_group_summary(const struct command *command)
+{
+    for (const struct group *group = command_groups; group->name; group++) {
+        if (command_in_group(command, group->name))
+            return group->summary;
+    }
+    return command->summary;
+}
+
+bool command_in_group(const struct command *command, const char *group)
+{
+    return slice_is(command_group(command), group);
 }
 
 bool command_group_exists(const char *group)

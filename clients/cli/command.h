@@ -37,8 +37,15 @@ struct command {
     bool (*handle)(struct call *call, struct err *err);
 };
 
+/* A first word that several commands share. */
+struct group {
+    const char *name, *summary;
+};
+
 /* The list ends with NULL. Each table has a command or more, and ends with a NULL name. */
 extern const struct command *const command_tables[];
+/* These end with a NULL name too. */
+extern const struct group command_groups[];
 extern const struct flag common_flags[];
 
 /* Walks every table. NULL follows the last command. */
@@ -51,6 +58,14 @@ extern const struct err_kind ERR_USAGE;
 
 /* The command that the first word names, alone or with the second, which may be NULL. */
 const struct command *command_find(const char *first, const char *second);
+
+/* The first word of its name, and the second, which may be empty. */
+struct slice command_group(const struct command *command);
+struct slice command_verb(const struct command *command);
+
+/* Whether it is the first of its group. */
+bool command_leads_group(const struct command *command);
+const char *command_group_summary(const struct command *command);
 
 /* Whether command is called group, or is one of its subcommands. */
 bool command_in_group(const struct command *command, const char *group);

@@ -7,12 +7,14 @@ extern const struct command audit_commands[];
 extern const struct command ca_commands[];
 extern const struct command canary_commands[];
 extern const struct command console_commands[];
+extern const struct command completion_commands[];
 extern const struct command doctor_commands[];
 extern const struct command explain_commands[];
 extern const struct command help_commands[];
 extern const struct command identity_commands[];
 extern const struct command import_commands[];
 extern const struct command login_commands[];
+extern const struct command manual_commands[];
 extern const struct command mcp_commands[];
 extern const struct command preset_commands[];
 extern const struct command run_commands[];
@@ -47,10 +49,25 @@ const struct command *const command_tables[] = {
     doctor_commands,
     ca_commands,
     store_commands,
+    completion_commands,
+    manual_commands,
     help_commands,
     NULL,
 };
 /* clang-format on */
+
+const struct group command_groups[] = {
+    { "approval", "Decide on what agents ask for" },
+    { "audit", "Search, export, verify and review the audit" },
+    { "canary", "Make and watch decoy credentials" },
+    { "identity", "Manage the callers of the admin API" },
+    { "preset", "Look at the ready-made definitions of services" },
+    { "scope", "Name and change the sets of requests that tokens may make" },
+    { "secret", "Store, test and rotate credentials" },
+    { "session", "List and end sessions of the console" },
+    { "token", "Issue, list, renew and revoke tokens" },
+    { 0 },
+};
 
 const struct flag common_flags[] = {
     SWITCH("json", "Print JSON; a list has one object a line"),

@@ -4,6 +4,7 @@
 
 #include "clients/cli/call.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/unknown.h"
 #include "clients/output.h"
 
 #define COMMAND_WIDTH 18
@@ -30,24 +31,28 @@ void help_print_commands(const char *group)
         }
     }
     if (!group)
-        print_lines("  ", "locum secret add github\n"
-                          "locum run --scope github:read -- gh api user");
+        print_lines("  ", HELP_FIRST_EXAMPLE);
     print_lines("", "\nEvery command takes --json, and --help for its flags and an example.");
+}
+
+void help_add_usage(const struct command *command, struct buf *out)
+{
+    for (size_t i = 0; i < COMMAND_MAX_ARGUMENTS && command->arguments[i]; i++)
+        buf_printf(out, " %s", command->arguments[i]);
+    for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
+        if (flag->required)
+            buf_printf(out, " --%s %s", flag->name, flag->value);
+    }
+    buf_add_string(out, " [FLAGS]");
+    if (command->rest)
+        buf_printf(out, " [--] %s", command->rest);
 }
 
 static void print_usage(const struct command *command)
 {
     OWNED(buf_free) struct buf line = BUF(KIB);
 
-    for (size_t i = 0; i < COMMAND_MAX_ARGUMENTS && command->arguments[i]; i++)
-        buf_printf(&line, " %s", command->arguments[i]);
-    for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
-        if (flag->required)
-            buf_printf(&line, " --%s %s", flag->name, flag->value);
-    }
-    buf_add_string(&line, " [FLAGS]");
-    if (command->rest)
-        buf_printf(&line, " [--] %s", command->rest);
+    help_add_usage(command, &line);
     if (!buf_ok(&line))
         output_note_no_memory();
     print_line("Usage: locum %s%.*s", command->name, SLICE_ARG(buf_slice(&line)));
@@ -115,10 +120,8 @@ static bool handle_help(struct call *call, struct err *err)
     const char *group = call->arguments[0];
     const struct command *named = group ? command_find(group, call->arguments[1]) : NULL;
 
-    if (group && !named && (call->arguments[1] || !command_group_exists(group))) {
-        err_set(err, &ERR_USAGE, "there is no such command");
-        return fail_hint(err, "Run 'locum help' for the list.");
-    }
+    if (group && !named && (call->arguments[1] || !command_group_exists(group)))
+        return refuse_unknown_command(group, call->arguments[1], err);
     if (call->json) {
         for (const struct command *command = command_first(); command;
              command = command_next(command)) {

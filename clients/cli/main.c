@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "clients/cli/call.h"
+#include "clients/cli/complete.h"
 #include "clients/cli/help.h"
+#include "clients/cli/names.h"
+#include "clients/cli/unknown.h"
 #include "clients/output.h"
 
 /* Otherwise a socket could take the place of a closed stream, and be printed to. Each is opened
@@ -25,22 +27,6 @@ static bool asks_for_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
-static bool refuse_unknown_command(const char *first, const char *second, struct err *err)
-{
-    bool in_group = command_group_exists(first);
-    const char *unknown = in_group ? second : first;
-
-    if (!unknown || (in_group && unknown[0] == '-'))
-        err_set(err, &ERR_USAGE, "'%s' needs a subcommand", first);
-    else if (word_is_quotable(slice_of(unknown)))
-        err_set(err, &ERR_USAGE, "there is no command '%s%s%s'", in_group ? first : "",
-                in_group ? " " : "", unknown);
-    else
-        err_set(err, &ERR_USAGE, "there is no such command");
-    return fail_hint(err, "Run 'locum help%s%s' for the list.", in_group ? " " : "",
-                     in_group ? first : "");
-}
-
 static bool run(const struct command *command, char **words, bool json, int *exit_status,
                 struct err *err)
 {
@@ -49,10 +35,12 @@ static bool run(const struct command *command, char **words, bool json, int *exi
     if (!call_parse(command, words, &call, err))
         return false;
     call.json = call.json || json;
-    if (call.help)
+    if (call.help) {
         help_print_command(command);
-    else if (!command->handle(&call, err))
+    } else if (!command->handle(&call, err)) {
+        names_suggest(err);
         return false;
+    }
     *exit_status = call.exit_status;
     return true;
 }
@@ -67,6 +55,10 @@ static bool dispatch(char **words, int *exit_status, struct err *err)
     if (!words[0]) {
         help_print_commands(NULL);
         *exit_status = EXIT_USAGE;
+        return true;
+    }
+    if (strcmp(words[0], COMPLETE_COMMAND) == 0) {
+        complete_words(words + 1);
         return true;
     }
     first = asks_for_help(words[0]) ? "help" : words[0];

@@ -1,5 +1,6 @@
 #include "clients/cli/request.h"
 
+#include "clients/cli/names.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
 #include "common/id.h"
@@ -73,29 +74,34 @@ bool request_list(const struct call *call, const char *collection, const struct 
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *query = NULL;
     const struct given_flag *limit = call_flag(call, "limit");
-    int64_t wanted = limit ? limit->number : INT64_MAX;
+    int64_t wanted = limit ? limit->number : INT64_MAX, found = 0;
     struct table table = { .columns = columns };
 
     if (!call_members(call, &query, err) || !daemon_connect(&api, err))
         return false;
-    while (wanted > 0) {
+    while (found < wanted) {
         OWNED(json_release) json_t *page = NULL;
+        int64_t left = wanted - found;
         json_t *next;
 
-        if (!member_set(query, "limit", json_integer(wanted < PAGE_SIZE ? wanted : PAGE_SIZE),
-                        err) ||
+        if (!member_set(query, "limit", json_integer(left < PAGE_SIZE ? left : PAGE_SIZE), err) ||
             !api_call(&api, "GET", collection, query, &page, err) ||
             !print_page(call, &table, json_object_get(page, "items"), err))
             return false;
-        wanted -= (int64_t)json_array_size(json_object_get(page, "items"));
+        found += (int64_t)json_array_size(json_object_get(page, "items"));
         next = json_object_get(page, "next");
         if (!next || json_is_null(next))
             break;
         if (!member_set(query, "cursor", json_incref(next), err))
             return false;
     }
-    if (!call->json && table.row_count == 0)
+    if (found > 0)
+        return true;
+    if (!call->json)
         print_lines("", when_empty);
+    if (!output_flush(err))
+        return false;
+    names_check_filters(call);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "clients/cli/definition.h"
 #include "clients/cli/input.h"
 #include "clients/cli/mint.h"
+#include "clients/cli/names.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -146,7 +147,9 @@ static bool find_preset(const struct call *call, const struct api *api, json_t *
     if (*out || call_flag(call, "host"))
         return true;
     err_set(err, &ERR_USAGE, "there is no preset of that name, so the secret needs its hosts");
-    return fail_hint(err, "Add --host HOST, or --preset with one of those in 'locum preset list'.");
+    err_set_hint(err, "Add --host HOST, or --preset with one of those in 'locum preset list'.");
+    names_suggest_preset(call->arguments[0], err);
+    return false;
 }
 
 /* The parts that the slots name, else the preset's, else the kind's. */

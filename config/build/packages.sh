@@ -48,6 +48,9 @@ test       python3-zstandard      module zstandard
 test       git                    program git
 test       openssl                program openssl
 test       faketime               program faketime
+test       fish                   program fish
+test       mandoc                 program mandoc
+test       zsh                    program zsh
 test       iproute2               program ip
 clients    chromium               program chromium
 clients    default-jdk-headless   test -x /usr/bin/javac

@@ -50,18 +50,34 @@ demo: ## Show the main job on a scratch store (installs what is missing)
 
 BINDIR = $(DESTDIR)$(PREFIX)/bin
 DOCDIR = $(DESTDIR)$(PREFIX)/share/doc/locum
+MANDIR = $(DESTDIR)$(PREFIX)/share/man/man1
+COMPLETION_bash = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/locum
+COMPLETION_zsh = $(DESTDIR)$(PREFIX)/share/zsh/site-functions/_locum
+COMPLETION_fish = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d/locum.fish
 DOCS = LICENSE $(wildcard README.md config/config.example.json)
 MANUAL = $(wildcard docs/*.md docs/*.json)
+
+# Not `install -d`, which would change the mode of a folder that other packages share.
+install_completion = umask 022 && mkdir -p "$$(dirname "$(COMPLETION_$(1))")" && \
+	$(OUT)/bin/locum completion $(1) >"$(COMPLETION_$(1))"
 
 install: all ## Install under PREFIX (/usr/local), inside DESTDIR if set
 	install -d "$(BINDIR)" "$(DOCDIR)/docs"
 	install -m 755 $(PROGRAMS) "$(BINDIR)"
 	install -m 644 $(DOCS) "$(DOCDIR)"
 	install -m 644 $(MANUAL) "$(DOCDIR)/docs"
+	umask 022 && mkdir -p "$(MANDIR)" && $(OUT)/bin/locum manual "$(MANDIR)"
+	$(call install_completion,bash)
+	$(call install_completion,zsh)
+	$(call install_completion,fish)
 
 uninstall: ## Remove what install put there; stores and keys stay
 	rm -f $(foreach program,$(notdir $(PROGRAMS)),"$(BINDIR)/$(program)")
 	rm -rf "$(DOCDIR)"
+	rm -f "$(COMPLETION_bash)" "$(COMPLETION_zsh)" "$(COMPLETION_fish)"
+	for page in "$(MANDIR)"/locum*.1; do \
+		if grep -qs 'Made by locum manual' "$$page"; then rm "$$page" || exit; fi; \
+	done
 
 # Tests
 
