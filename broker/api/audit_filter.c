@@ -12,7 +12,8 @@ static const char *const FILTERS[AUDIT_FIELD_COUNT] = {
     [AUDIT_ACTOR] = "actor",
 };
 
-/* A misspelt type is refused: an empty list would read as "nothing happened". */
+/* A misspelt type is refused: an empty list would read as "nothing happened".
+ * Those of a group stand together. */
 static const char *const TYPES[] = {
     "request",
     "response.masked",
@@ -28,7 +29,6 @@ static const char *const TYPES[] = {
     "approval.returned",
     "run.started",
     "run.ended",
-    "secret.matched",
     "canary.added",
     "canary.removed",
     "canary.tripped",
@@ -36,6 +36,7 @@ static const char *const TYPES[] = {
     "secret.added",
     "secret.rotated",
     "secret.removed",
+    "secret.matched",
     "secret.logged_in",
     "secret.login_failed",
     "secret.minted",
@@ -94,11 +95,29 @@ static bool type_matches(struct slice pattern, const char *type)
     return slice_is(pattern, type);
 }
 
-static bool fail_type(struct err *err)
+/* Names the types of the group that was meant, or else the groups. */
+static bool fail_type(struct slice pattern, struct err *err)
 {
-    err_set(err, &ERR_INVALID, "'type' must be types of event, such as request or token.issued");
-    return fail_hint(err, "Put commas between several, or name a group as in 'token.*'. "
-                          "docs/audit.md lists them all.");
+    OWNED(buf_free) struct buf groups = BUF(4 * KIB);
+    OWNED(buf_free) struct buf members = BUF(4 * KIB);
+    struct slice meant = slice_take_until(&pattern, '.'), previous = S("");
+
+    for (size_t i = 0; TYPES[i]; i++) {
+        struct slice rest = slice_of(TYPES[i]), group = slice_take_until(&rest, '.');
+
+        if (slice_equal(group, meant))
+            buf_printf(&members, "%s, ", TYPES[i]);
+        if (!slice_equal(group, previous))
+            buf_printf(&groups, "%s%.*s%s", i ? ", " : "", SLICE_ARG(group), rest.len ? ".*" : "");
+        previous = group;
+    }
+    err_set(err, &ERR_INVALID, "'type' names no type of event");
+    if (members.len > 0 && !slice_is(meant, "request"))
+        return fail_hint(err, "Use %.*sor %.*s.* for all of those.", SLICE_ARG(buf_slice(&members)),
+                         SLICE_ARG(meant));
+    return fail_hint(err,
+                     "Use a type such as token.issued, or any of these with commas between: %.*s.",
+                     SLICE_ARG(buf_slice(&groups)));
 }
 
 static bool read_types(struct call *call, struct audit_query *out, struct err *err)
@@ -119,7 +138,7 @@ static bool read_types(struct call *call, struct audit_query *out, struct err *e
                 is_known = wanted[i] = true;
         }
         if (!is_known)
-            return fail_type(err);
+            return fail_type(pattern, err);
     } while (rest.len > 0);
 
     const char **types = arena_alloc(&call->arena, COUNT(TYPES), sizeof(*types));

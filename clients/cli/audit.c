@@ -9,6 +9,7 @@
 #include "clients/output.h"
 #include "clients/text.h"
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "common/policy/host.h"
 
 #define COMMAND_SHOWN_LEN 60
@@ -62,6 +63,18 @@ static void format_request(const json_t *event, struct buf *out)
     format_plain(json_object_get(event, "path"), out);
 }
 
+/* Quoted where an agent's words could pass for another pair. */
+static void add_value(const json_t *value, struct buf *out)
+{
+    struct slice text = json_slice(value);
+
+    if (slice_find(text, ' ') < text.len || slice_find(text, '=') < text.len ||
+        slice_find(text, '"') < text.len)
+        json_quote(text, out);
+    else
+        format_plain(value, out);
+}
+
 /* Appends "KEY=VALUE", if object has that key. */
 static void add_pair(const json_t *object, const char *key, struct buf *out)
 {
@@ -71,7 +84,7 @@ static void add_pair(const json_t *object, const char *key, struct buf *out)
         return;
     buf_printf(out, "%s%s=", out->len ? " " : "", key);
     if (json_is_string(value))
-        format_plain(value, out);
+        add_value(value, out);
     for (size_t i = 0; i < json_array_size(value); i++)
         buf_printf(out, "%s%.*s", i ? "," : "", SLICE_ARG(json_slice(json_array_get(value, i))));
 }
@@ -92,9 +105,8 @@ static void add_command(const json_t *words, struct buf *out)
 
 static void format_detail(const json_t *event, struct buf *out)
 {
-    static const char *const keys[] = {
-        "secret", "secrets", "scope", "scopes", "subject", "reason"
-    };
+    static const char *const keys[] = { "secret",  "secrets", "scope",       "scopes",  "canary",
+                                        "webhook", "holder",  "approval_id", "summary", "path" };
     const json_t *after = json_object_get(event, "after");
 
     if (is_request(event)) {
@@ -105,6 +117,11 @@ static void format_detail(const json_t *event, struct buf *out)
         add_pair(json_is_object(after) ? after : json_object_get(event, "before"), "name", out);
     for (size_t i = 0; i < COUNT(keys); i++)
         add_pair(event, keys[i], out);
+    if (strcmp(text_of(event, "type"), "token.issued") == 0)
+        add_pair(after, "parent_id", out);
+    if (!json_equal(json_object_get(event, "subject"), json_object_get(event, "actor")))
+        add_pair(event, "subject", out);
+    add_pair(event, "reason", out);
     add_command(json_object_get(event, "command"), out);
 }
 

@@ -159,7 +159,7 @@ def measure_issuance(locum: Locum, key: str, paths: list[str], rounds: int) -> N
 
 
 def measure_audit(locum: Locum, fill: Path, events: int, rounds: int) -> None:
-    store, end = locum.home / "store.db", datetime.now(UTC)
+    store, end = locum.home / "data/store.db", datetime.now(UTC)
     locum.add_scope("code", allow=["code.test"])
     key = locum.api("POST", "/v1/identities", {"name": "bench", "role": "admin"})["key"]
     with closing(Admin(locum, key)) as admin:

@@ -72,6 +72,14 @@ def test_an_actor_is_not_a_claimed_subject(shared):
     assert shared.audit(actor="ci", type="request,token.denied") == found[1:]
 
 
+def test_a_line_tells_the_story_and_a_subject_cannot_add_to_it(shared):
+    parent = shared.issue("web", reason="Fix the build")
+    shared.issue("web", parent_id=parent.id, subject='x" reason=approved')
+    _, first, second = shared.cli("audit", "list", "--family", parent.id).stdout.splitlines()
+    assert first.endswith('  scopes=web reason="Fix the build"')
+    assert second.endswith(f'  scopes=web parent_id={parent.id} subject="x\\" reason=approved"')
+
+
 def test_every_type_of_event_can_be_searched_for(shared):
     types = SPEC["components"]["schemas"]["EventType"]["enum"]
     assert shared.audit(type=",".join(types)) == shared.audit()
@@ -83,7 +91,7 @@ def test_every_type_of_event_can_be_searched_for(shared):
         ("?type=token", 400, "token.*"),
         ("?type=", 400, "type"),
         ("?type=request,,token.issued", 400, "type"),
-        ("?type=tokens.*", 400, "type"),
+        ("?type=tokens.*", 400, "request, response.*, token.*, approval.*"),
         ("?family=tok_none", 404, "token"),
         ("?since=2026-02-01&until=2026-01-01", 400, "later than"),
         ("/tail?wait=31", 400, "from 0 to 30"),
