@@ -81,11 +81,15 @@ static size_t keep_answer(char *bytes, size_t size, size_t count, void *answer)
     return buf_ok(answer) ? count : 0;
 }
 
-static int check_cancelled(void *cancel, curl_off_t down_total, curl_off_t down,
-                           curl_off_t up_total, curl_off_t up)
+static int while_waiting(void *context, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
+                         curl_off_t up)
 {
+    const struct api *api = context;
+
     (void)down_total, (void)down, (void)up_total, (void)up;
-    return atomic_load((const atomic_bool *)cancel);
+    if (api->progress)
+        progress_wait(api->progress);
+    return api->cancel && atomic_load(api->cancel);
 }
 
 #define SET(option, value) (curl_easy_setopt(exchange->curl, CURLOPT_##option, value) == CURLE_OK)
@@ -122,8 +126,7 @@ static bool set_options(struct exchange *exchange, const struct api *api, const 
            SET(WRITEDATA, &exchange->answer) &&
            (api->url ? set_remote_options(exchange, api) : set_local_options(exchange)) &&
            (exchange->request.len == 0 || set_body_options(exchange)) &&
-           (!api->cancel || (SET(XFERINFOFUNCTION, check_cancelled) &&
-                             SET(XFERINFODATA, api->cancel) && SET(NOPROGRESS, 0L)));
+           SET(XFERINFOFUNCTION, while_waiting) && SET(XFERINFODATA, api) && SET(NOPROGRESS, 0L);
 }
 
 static void add_query(const json_t *members, struct buf *url)

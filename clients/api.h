@@ -2,6 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "clients/progress.h"
 #include "common/json.h"
 #include "common/paths.h"
 
@@ -19,6 +20,7 @@ struct api {
     struct paths paths;        /* of the local daemon */
     long timeout_ms;           /* of each call; 0: none */
     const atomic_bool *cancel; /* may be NULL; once it is true, calls give up within a second */
+    struct progress *progress; /* may be NULL; shows how long calls have taken */
     struct arena arena;
 };
 

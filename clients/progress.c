@@ -30,17 +30,26 @@ static void add_bar(uint64_t done, uint64_t total, struct buf *out)
     buf_printf(out, "] %d%%", percent);
 }
 
+static bool is_due(struct progress *progress)
+{
+    int64_t now = clock_steady_ms();
+
+    if (!progress->due_ms) {
+        progress->start_ms = now;
+        progress->due_ms = now + FIRST_DELAY_MS;
+    }
+    if (now < progress->due_ms)
+        return false;
+    progress->due_ms = now + REDRAW_MS;
+    return true;
+}
+
 void progress_update(struct progress *progress, uint64_t done, uint64_t total)
 {
     OWNED(buf_free) struct buf line = BUF(KIB);
-    int64_t now = clock_steady_ms();
 
-    if (!progress->due_ms)
-        progress->due_ms = now + FIRST_DELAY_MS;
-    if (now < progress->due_ms)
+    if (!is_due(progress))
         return;
-    progress->due_ms = now + REDRAW_MS;
-
     buf_add_string(&line, progress->label);
     if (total)
         add_bar(done, total, &line);
@@ -49,6 +58,17 @@ void progress_update(struct progress *progress, uint64_t done, uint64_t total)
         add_grouped(done, &line);
         buf_printf(&line, " %s", progress->unit);
     }
+    print_status(buf_slice(&line));
+}
+
+void progress_wait(struct progress *progress)
+{
+    OWNED(buf_free) struct buf line = BUF(KIB);
+
+    if (!is_due(progress))
+        return;
+    buf_printf(&line, "%s  %" PRId64 " s", progress->label,
+               (clock_steady_ms() - progress->start_ms) / SECOND_MS);
     print_status(buf_slice(&line));
 }
 

@@ -7,11 +7,14 @@
 struct progress {
     const char *label;
     const char *unit; /* plural; NULL shows the percentage alone */
-    int64_t due_ms;
+    int64_t start_ms, due_ms;
 };
 
 /* Cheap enough to call for each item. total is 0 if it is not known. */
 void progress_update(struct progress *progress, uint64_t done, uint64_t total);
+
+/* For a job that cannot say how far it has come: shows how long it has taken. */
+void progress_wait(struct progress *progress);
 
 /* Clears the line. Safe to repeat. */
 void progress_end(struct progress *progress);

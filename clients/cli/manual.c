@@ -10,6 +10,7 @@
 
 #define PAGE_MAX_LEN MIB
 #define PAGE_MODE 0644
+#define SOURCE_WIDTH 76
 
 /* `make uninstall` knows the pages by this line. */
 #define MARK ".\\\" Made by locum manual.\n"
@@ -59,8 +60,6 @@ static void add_text(struct slice text, struct buf *page)
         ['`'] = "\\(ga", ['~'] = "\\(ti", ['^'] = "\\(ha",
     };
 
-    if (slice_starts(text, S(".")))
-        buf_add_string(page, "\\&");
     for (size_t i = 0; i < text.len; i++) {
         uint8_t byte = text.ptr[i];
 
@@ -73,9 +72,32 @@ static void add_text(struct slice text, struct buf *page)
 
 static void add_line(const char *before, struct slice text, const char *after, struct buf *page)
 {
-    buf_add_string(page, before);
+    buf_add_string(page, !before[0] && slice_starts(text, S(".")) ? "\\&" : before);
     add_text(text, page);
     buf_printf(page, "%s\n", after);
+}
+
+/* As a line of running text, folded for those who read the source. */
+static void add_prose(struct slice text, const char *after, struct buf *page)
+{
+    OWNED(buf_free) struct buf escaped = BUF(PAGE_MAX_LEN);
+
+    add_text(text, &escaped);
+    buf_add_string(&escaped, after);
+    if (!buf_ok(&escaped))
+        output_note_no_memory();
+    for (struct slice rest = buf_slice(&escaped); rest.len;) {
+        struct slice line = slice_take_until(&rest, ' ');
+
+        for (struct slice ahead = rest; ahead.len; rest = ahead) {
+            size_t len = line.len + 1 + slice_take_until(&ahead, ' ').len;
+
+            if (len > SOURCE_WIDTH)
+                break;
+            line.len = len;
+        }
+        buf_printf(page, "%s%.*s\n", slice_starts(line, S(".")) ? "\\&" : "", SLICE_ARG(line));
+    }
 }
 
 static void add_paragraphs(const char *text, struct buf *page)
@@ -83,7 +105,10 @@ static void add_paragraphs(const char *text, struct buf *page)
     for (struct slice rest = slice_of(text); rest.len;) {
         struct slice line = slice_take_until(&rest, '\n');
 
-        add_line(line.len ? "" : ".PP", line, "", page);
+        if (line.len)
+            add_prose(slice_trim(line), "", page);
+        else
+            buf_add_string(page, ".PP\n");
     }
 }
 
@@ -116,8 +141,9 @@ static void add_flags(const struct flag *flags, struct buf *page)
             add_text(slice_take_until(&value, '|'), page);
             buf_add_string(page, "|\\:"); /* a long list of choices may break there */
         }
-        add_line("", value, flag->type == FLAG_LIST ? "\\fR..." : "\\fR", page);
-        add_line("", slice_of(flag->help), ".", page);
+        add_text(value, page);
+        buf_printf(page, "\\fR%s\n", flag->type == FLAG_LIST ? "..." : "");
+        add_prose(slice_of(flag->help), ".", page);
     }
 }
 
@@ -128,9 +154,9 @@ static void add_head(struct slice group, struct slice summary, const char *date,
     for (size_t i = 0; i < group.len; i++)
         buf_add_byte(page, ascii_upper(group.ptr[i]));
     buf_printf(page, " 1 %.10s \"Locum " LOCUM_VERSION "\" \"Locum Manual\"\n", date);
-    buf_printf(page, ".nh\n.ad l\n.SH NAME\nlocum%s%.*s \\- ", group.len ? "\\-" : "",
+    buf_printf(page, ".nh\n.ad l\n.SH NAME\nlocum%s%.*s \\-\n", group.len ? "\\-" : "",
                SLICE_ARG(group));
-    add_line("", summary, "", page);
+    add_prose(summary, "", page);
 }
 
 static void add_synopsis(const struct command *command, struct buf *page)
@@ -141,14 +167,14 @@ static void add_synopsis(const struct command *command, struct buf *page)
     if (!buf_ok(&usage))
         output_note_no_memory();
     add_line(".B locum ", slice_of(command->name), "", page);
-    add_line("", slice_trim(buf_slice(&usage)), "", page);
+    add_prose(slice_trim(buf_slice(&usage)), "", page);
 }
 
 static void add_description(const struct command *command, struct buf *page)
 {
     if (command_verb(command).len)
         add_line(".SS locum ", slice_of(command->name), "", page);
-    add_line("", slice_of(command->summary), ".", page);
+    add_prose(slice_of(command->summary), ".", page);
     if (command->details) {
         buf_add_string(page, ".PP\n");
         add_paragraphs(command->details, page);
@@ -189,7 +215,7 @@ static void add_main_page(const char *date, struct buf *page)
     for (const struct command *command = command_first(); command;
          command = command_next(command)) {
         add_line(".TP 19\n.B ", slice_of(command->name), "", page);
-        add_line("", slice_of(command->summary), ".", page);
+        add_prose(slice_of(command->summary), ".", page);
     }
     add_terms("ENVIRONMENT", variables, page);
     add_terms("FILES", files, page);

@@ -98,10 +98,12 @@ static bool is_among(struct slice word, const char *words)
 static enum style style_of(const struct field *field, struct slice text)
 {
     struct slice word = slice_take_until(&text, ' ');
+    uint64_t status;
 
     if (!is_among(slice_of(field->label), "state result decision"))
         return STYLE_PLAIN;
-    word = slice_take_until(&word, ':');
+    if (slice_to_u64(word, 999, &status)) /* of HTTP, before the cause of a refusal or a failure */
+        return text.len ? STYLE_BAD : status < 400 ? STYLE_GOOD : STYLE_CAUTION;
     if (is_among(word, "active allow allowed approved ready"))
         return STYLE_GOOD;
     if (is_among(word, "deny denied refused revoked failed"))

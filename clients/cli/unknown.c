@@ -3,7 +3,7 @@
 #include "clients/cli/nearest.h"
 
 #define QUOTABLE_MAX_LEN 24
-#define MAX_GUESSES 3
+#define MAX_GUESSES 2
 
 /* Whether word is short and plain enough to be a mistyped command or flag, and no secret. */
 static bool is_quotable(struct slice word)
@@ -77,6 +77,8 @@ static bool guess_by_verb(const char *verb, struct buf *out)
         if (verb[0] && slice_is(command_verb(command), verb) && count++ < MAX_GUESSES)
             buf_printf(out, "%s'locum %s'", out->len ? " or " : "", command->name);
     }
+    if (count > MAX_GUESSES)
+        buf_add_string(out, " or the like");
     return count > 0;
 }
 

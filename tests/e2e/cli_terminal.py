@@ -3,21 +3,38 @@
 import fcntl
 import os
 import select
+import struct
 import termios
+import time
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from harness import BIN, TIMEOUT, Locum
 
 
 class Terminal:
-    def __init__(self, locum: Locum, *args: str) -> None:
+    def __init__(
+        self,
+        locum: Locum,
+        *args: str,
+        program: str | Path = BIN / "locum",
+        columns: int = 0,
+        env: Mapping[str, str | None] | None = None,
+    ) -> None:
         self.keyboard, self.device = os.openpty()
+        if columns:
+            fcntl.ioctl(self.device, termios.TIOCSWINSZ, struct.pack("4H", 50, columns, 0, 0))
         self.screen = bytearray()
         self._seen = 0
         locum.leaks.watch("the terminal", self.screen)
         streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], self.device)
         self.process = locum.spawn(
-            BIN / "locum", *args, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **streams
+            program,
+            *args,
+            env=env,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            **streams,
         )
 
     def __enter__(self) -> "Terminal":
@@ -46,7 +63,10 @@ class Terminal:
         self.type(line + "\r")
 
     def finish(self) -> int:
-        status: int = self.process.wait(TIMEOUT)
+        deadline = time.monotonic() + TIMEOUT
+        while self.process.poll() is None and time.monotonic() < deadline:
+            self._read(0.01)
+        status: int = self.process.wait(0)
         while self._read(0.05):
             pass
         return status
