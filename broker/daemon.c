@@ -180,6 +180,7 @@ static bool serve_api(struct daemon *daemon, struct err *err)
 
     local.unix_socket = true;
     tcp.handle = site_handle;
+    tcp.headers = SITE_HEADERS;
     tcp.tls_cert = (const char *)daemon->tls_cert.ptr;
     tcp.tls_key = (const char *)daemon->tls_key.ptr;
     if (daemon->tcp_listener >= 0 &&

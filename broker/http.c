@@ -198,8 +198,8 @@ static void release_body(void *body)
     free(body);
 }
 
-static bool add_headers(struct MHD_Response *reply, struct http_response *response,
-                        const struct err *failure)
+static bool add_headers(const struct http_server *server, struct MHD_Response *reply,
+                        struct http_response *response, const struct err *failure)
 {
     const char *type = response->content_type ? response->content_type : "application/json";
     const struct http_header headers[] = {
@@ -216,7 +216,7 @@ static bool add_headers(struct MHD_Response *reply, struct http_response *respon
         if (headers[i].value && !MHD_add_response_header(reply, headers[i].name, headers[i].value))
             return false;
     }
-    for (const struct http_header *more = response->headers; more && more->name; more++) {
+    for (const struct http_header *more = server->options.headers; more && more->name; more++) {
         if (!MHD_add_response_header(reply, more->name, more->value))
             return false;
     }
@@ -224,7 +224,8 @@ static bool add_headers(struct MHD_Response *reply, struct http_response *respon
 }
 
 /* Moves the body into the reply, which sends it without a copy and then wipes it. */
-static enum MHD_Result send_response(struct MHD_Connection *connection,
+static enum MHD_Result send_response(const struct http_server *server,
+                                     struct MHD_Connection *connection,
                                      struct http_response *response, const struct err *failure)
 {
     struct buf *body = malloc(sizeof(*body));
@@ -239,7 +240,7 @@ static enum MHD_Result send_response(struct MHD_Connection *connection,
         release_body(body);
         return MHD_NO;
     }
-    bool queued = add_headers(reply, response, failure) &&
+    bool queued = add_headers(server, reply, response, failure) &&
                   MHD_queue_response(connection, response->status, reply) == MHD_YES;
     MHD_destroy_response(reply);
     return queued ? MHD_YES : MHD_NO;
@@ -274,7 +275,7 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
     if (authorization)
         wipe_lent(authorization, strlen(authorization));
     buf_free(&exchange->body);
-    enum MHD_Result result = send_response(connection, &response, ok ? NULL : &err);
+    enum MHD_Result result = send_response(server, connection, &response, ok ? NULL : &err);
     buf_free(&response.body);
     buf_free(&response.allow);
     json_decref(response.problem_members);

@@ -21,17 +21,11 @@ struct http_request {
     const struct http_server *server;
 };
 
-struct http_header {
-    const char *name, *value;
-};
-
-/* The strings and headers must outlive the handler's call. */
+/* The strings must outlive the handler's call. */
 struct http_response {
     unsigned status;
     const char *content_type; /* NULL: JSON. A failure has its own */
     const char *location;     /* of a redirect, or NULL */
-    const struct http_header
-        *headers; /* sent with a failure too; ends with a NULL name, or is NULL */
     struct buf body;
     struct buf allow;        /* with ERR_METHOD: the methods that the path has */
     json_t *problem_members; /* added to a failure's document; the server releases it */
@@ -41,10 +35,15 @@ struct http_response {
 typedef bool http_handler(void *context, const struct http_request *request,
                           struct http_response *response, struct err *err);
 
+struct http_header {
+    const char *name, *value;
+};
+
 struct http_options {
     const char *name; /* for the log */
     bool unix_socket;
-    const char *tls_cert, *tls_key; /* PEM, borrowed until http_stop; NULL without TLS */
+    const char *tls_cert, *tls_key;    /* PEM, borrowed until http_stop; NULL without TLS */
+    const struct http_header *headers; /* on every answer; ends with a NULL name, or is NULL */
     size_t body_limit;
     unsigned connection_limit;
     unsigned idle_seconds; /* 0: no limit */

@@ -19,12 +19,21 @@ static bool read_origin(const char *text, struct origin *out)
            origin_parse(authority, tls, out, &ignored);
 }
 
+/* Whether a browser that was given this name cannot have been led here by someone's DNS server.
+ * Under TLS it has held the name to the certificate. */
+static bool is_bound(const struct site *site, const char *name)
+{
+    struct address literal;
+
+    return site->tls || strcmp(name, "localhost") == 0 ||
+           address_parse_ip(slice_of(name), &literal);
+}
+
 static bool is_own_name(const struct site *site, const char *name)
 {
     struct origin advertised;
-    struct address literal;
 
-    return strcmp(name, "localhost") == 0 || address_parse_ip(slice_of(name), &literal) ||
+    return is_bound(site, name) ||
            (read_origin(site->advertise_url, &advertised) && strcmp(name, advertised.host) == 0);
 }
 
@@ -32,9 +41,8 @@ bool site_check_host(const struct site *site, const struct http_request *request
 {
     struct origin host;
 
-    /* A browser always names a host, and under TLS has held the name to the certificate. The port
-     * is free to differ, as it does through a forward. */
-    if (!request->host || site->tls ||
+    /* A browser always names a host. The port is free to differ, as it does through a forward. */
+    if (!request->host ||
         (origin_parse(slice_of(request->host), false, &host, err) && is_own_name(site, host.host)))
         return true;
     err_set(err, &ERR_UNKNOWN_HOST, "the Host header is not a name of this broker");
@@ -50,7 +58,7 @@ static bool is_own_origin(const struct site *site, const struct http_request *re
         return false;
     return (read_origin(site->advertise_url, &own) && origin_equal(&sender, &own)) ||
            (origin_parse(slice_of(request->host), site->tls, &own, &ignored) &&
-            origin_equal(&sender, &own));
+            is_bound(site, own.host) && origin_equal(&sender, &own));
 }
 
 bool site_check_origin(const struct site *site, const struct http_request *request, struct err *err)

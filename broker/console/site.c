@@ -12,7 +12,7 @@ extern const struct embedded_file embedded_console[];
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
-static const struct http_header BROWSER_HEADERS[] = {
+const struct http_header SITE_HEADERS[] = {
     { "Content-Security-Policy", CONTENT_POLICY },
     { "Cross-Origin-Opener-Policy", "same-origin" },
     { "Cross-Origin-Embedder-Policy", "require-corp" },
@@ -76,7 +76,6 @@ bool site_handle(void *context, const struct http_request *request, struct http_
     const struct site site = { .tls = broker->config.broker.cert_file != NULL,
                                .advertise_url = broker->config.broker.advertise_url };
 
-    response->headers = BROWSER_HEADERS;
     if (!site_check_host(&site, request, err))
         return false;
     /* The files are the same for everyone, and a link on any page may lead to them. */

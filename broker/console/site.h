@@ -5,5 +5,8 @@
 
 #define CONSOLE_PATH "/console/"
 
+/* For every answer. Ends with a NULL name. */
+extern const struct http_header SITE_HEADERS[];
+
 /* context is the struct broker. */
 http_handler site_handle;
