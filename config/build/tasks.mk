@@ -179,3 +179,4 @@ format: ## Reformat all C, Python and Go
 	@gofmt -w $(CLIENT_PROGRAMS)
 
 include config/build/clients.mk
+include config/build/console.mk
