@@ -193,6 +193,13 @@ static bool read_approvals(const struct reader *reader, const json_t *section, s
                                &config->approvals.expiry_ms, err);
 }
 
+static bool read_audit(const struct reader *reader, const json_t *section, struct err *err)
+{
+    return json_check_keys(section, KEYS("retention"), err) &&
+           config_get_duration(section, "retention", DAY_MS, 36500 * DAY_MS,
+                               &reader->config->audit.retention_ms, err);
+}
+
 static bool read_log(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *level = "info";
@@ -237,8 +244,8 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
 
     return json_parse(is_blank(text) ? S("{}") : text, &root, err) &&
            json_check_keys(root,
-                           KEYS("injector", "broker", "egress", "store", "approvals", "log",
-                                "profiles", "webhooks", "sources"),
+                           KEYS("injector", "broker", "egress", "store", "approvals", "audit",
+                                "log", "profiles", "webhooks", "sources"),
                            err) &&
            read_section(reader, root, "profiles", read_profiles, err) &&
            read_section(reader, root, "injector", read_injector, err) &&
@@ -248,6 +255,7 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
            read_section(reader, root, "webhooks", read_webhooks, err) &&
            read_section(reader, root, "sources", read_sources, err) &&
            read_section(reader, root, "approvals", read_approvals, err) &&
+           read_section(reader, root, "audit", read_audit, err) &&
            read_section(reader, root, "log", read_log, err);
 }
 

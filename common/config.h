@@ -36,6 +36,9 @@ struct config {
     struct {
         int64_t wait_ms, expiry_ms;
     } approvals;
+    struct {
+        int64_t retention_ms; /* 0: for ever */
+    } audit;
     enum log_level log_level;
     json_t *profiles; /* {NAME: the flags of `locum run`} */
     struct arena arena;

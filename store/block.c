@@ -1,62 +1,62 @@
 #include "store/block.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-#define STATEMENT_SIZE 128
-
 void signer_describe(const struct keys *keys, struct signer *out)
 {
-    uint8_t hash[HASH_SIZE];
+    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
 
-    crypto_sign_ed25519_sk_to_pk(out->public_key, keys->sign);
-    sodium_bin2hex(out->public_hex, sizeof(out->public_hex), out->public_key,
-                   sizeof(out->public_key));
-    crypto_generichash(hash, sizeof(hash), out->public_key, sizeof(out->public_key), NULL, 0);
-    sodium_bin2hex(out->id, sizeof(out->id), hash, (sizeof(out->id) - 1) / 2);
+    crypto_sign_ed25519_sk_to_pk(public_key, keys->sign);
+    signer_set(out, public_key);
 }
 
-void head_advance(struct head *head, struct slice line)
+struct db_rows blocks_from(struct db *db, int64_t first_seq)
 {
-    crypto_generichash_state state;
-
-    crypto_generichash_init(&state, NULL, 0, HASH_SIZE);
-    crypto_generichash_update(&state, head->hash, HASH_SIZE);
-    crypto_generichash_update(&state, line.ptr, line.len);
-    crypto_generichash_final(&state, head->hash, HASH_SIZE);
-    head->seq++;
+    return db_query(db,
+                    "SELECT first_seq, last_seq, encoding, hash, key_id, signature, marks, lines"
+                    " FROM audit_blocks WHERE first_seq >= $1 ORDER BY first_seq",
+                    DB_ARGS(DB_INT(first_seq)));
 }
 
-void head_format(const struct head *head, char out[AUDIT_HASH_TEXT_SIZE])
+bool blocks_next(struct db_rows *rows, struct block *out)
 {
-    sodium_bin2hex(out, AUDIT_HASH_TEXT_SIZE, head->hash, HASH_SIZE);
+    if (!db_next(rows))
+        return false;
+    *out = (struct block){ .first_seq = db_int(rows, 0),
+                           .last_seq = db_int(rows, 1),
+                           .encoding = db_int(rows, 2),
+                           .hash = db_bytes(rows, 3),
+                           .key_id = db_bytes(rows, 4),
+                           .signature = db_bytes(rows, 5),
+                           .marks = db_bytes(rows, 6),
+                           .lines = db_bytes(rows, 7) };
+    return true;
 }
 
-static struct slice signed_statement(const struct head *head, char text[STATEMENT_SIZE])
+bool block_find(struct db *db, int64_t seq, int64_t *out, struct err *err)
 {
-    char hash[AUDIT_HASH_TEXT_SIZE];
+    OWNED(db_rows_close)
+    struct db_rows rows = db_query(db,
+                                   "SELECT first_seq FROM audit_blocks WHERE first_seq BETWEEN 1"
+                                   " AND $1 ORDER BY first_seq DESC LIMIT 1",
+                                   DB_ARGS(DB_INT(seq)));
 
-    head_format(head, hash);
-    snprintf(text, STATEMENT_SIZE, "locum-audit-v1 %" PRId64 " %s", head->seq, hash);
-    return slice_of(text);
+    *out = db_next(&rows) ? db_int(&rows, 0) : 0;
+    return db_rows_ok(&rows, err);
 }
 
-void head_sign(const struct head *head, const struct keys *keys, uint8_t out[crypto_sign_BYTES])
+bool block_end(struct db *db, int64_t seq, struct checkpoint *out, struct err *err)
 {
-    char text[STATEMENT_SIZE];
-    struct slice statement = signed_statement(head, text);
+    OWNED(db_rows_close)
+    struct db_rows rows = db_query(db,
+                                   "SELECT last_seq, hash, signature FROM audit_blocks"
+                                   " WHERE first_seq <= $1 ORDER BY first_seq DESC LIMIT 1",
+                                   DB_ARGS(DB_INT(seq)));
+    struct checkpoint end = { .head.seq = seq };
+    bool is_found = db_next(&rows) && db_int(&rows, 0) == seq &&
+                    db_copy_bytes(&rows, 1, end.head.hash, HASH_SIZE) &&
+                    db_copy_bytes(&rows, 2, end.signature, sizeof(end.signature));
 
-    crypto_sign_detached(out, NULL, statement.ptr, statement.len, keys->sign);
-}
-
-bool head_is_signed(const struct head *head, const struct signer *signer, struct slice signature)
-{
-    char text[STATEMENT_SIZE];
-    struct slice statement = signed_statement(head, text);
-
-    return signature.len == crypto_sign_BYTES &&
-           crypto_sign_verify_detached(signature.ptr, statement.ptr, statement.len,
-                                       signer->public_key) == 0;
+    *out = is_found ? end : (struct checkpoint){ 0 };
+    return db_rows_ok(&rows, err);
 }
 
 bool head_save(struct db *db, const struct keys *keys, const struct head *head,

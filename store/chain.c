@@ -79,7 +79,7 @@ static bool write_block(struct store_txn *txn, struct err *err)
     struct signer signer;
 
     signer_describe(txn->keys, &signer);
-    head_sign(&chain->head, txn->keys, chain->signature);
+    head_sign(&chain->head, txn->keys->sign, chain->signature);
     if (!db_run(
             txn->db,
             "INSERT INTO audit_blocks (first_seq, last_seq, min_time_ms, max_time_ms, hash, key_id,"

@@ -6,6 +6,7 @@
 
 #include "store/backup.h"
 #include "store/internal.h"
+#include "store/proof.h"
 #include "store/schema.h"
 #include "store/sessions.h"
 #include "store/staging.h"
@@ -17,7 +18,6 @@ struct source {
     struct staging file;
     struct store *store;
     struct store_txn *txn;
-    struct audit_report report;
 };
 
 static void source_free(struct source *source)
@@ -87,13 +87,15 @@ static bool check_rows(struct store_txn *txn, enum store_kind kind, struct err *
 static bool source_check(struct source *source, struct err *err)
 {
     struct store_txn *txn = source->txn;
+    struct audit_verdict verdict;
+    int64_t next = 0;
 
     if (!check_rows(txn, STORE_SECRET, err) || !check_rows(txn, STORE_SCOPE, err) ||
         !check_rows(txn, STORE_IDENTITY, err) || !check_rows(txn, STORE_CANARY, err) ||
         !sealed_reseal_all(txn, NULL, err) ||
-        !store_audit_verify(source->store, &source->report, err))
+        !store_audit_check(source->store, &(struct audit_check){ 0 }, &verdict, &next, err))
         return false;
-    return source->report.ok || fail(err, &ERR_STORE_DAMAGED, "audit %s", source->report.problem);
+    return verdict_is_ok(&verdict) || fail(err, &ERR_STORE_DAMAGED, "audit %s", verdict.problem);
 }
 
 static bool fail_backup(const char *path, struct err *err)

@@ -64,6 +64,8 @@ static const char *const format_1[] = {
     " max_time_ms BIGINT NOT NULL)" DB_CLUSTERED,
     "CREATE TABLE audit_head (id BIGINT PRIMARY KEY, seq BIGINT NOT NULL, hash BYTEA NOT NULL,"
     " signature BYTEA NOT NULL, mac BYTEA NOT NULL)" DB_CLUSTERED,
+    "CREATE TABLE audit_anchor (id BIGINT PRIMARY KEY, seq BIGINT NOT NULL, hash BYTEA NOT NULL,"
+    " until_ms BIGINT NOT NULL, carried TEXT NOT NULL, mac BYTEA NOT NULL)",
     "CREATE TABLE spools (id TEXT PRIMARY KEY, high_water BIGINT NOT NULL)" DB_CLUSTERED,
     NULL,
 };
@@ -74,9 +76,9 @@ static const char *const *const migrations[] = { format_1 };
 #define PRESENT_FORMAT ((int64_t)COUNT(migrations))
 
 const char *const schema_restored_tables[] = {
-    "sealed",      "secrets",      "scopes",      "removed",     "identities",  "tokens",
-    "credentials", "audit_blocks", "audit_terms", "audit_ticks", "audit_spans", "audit_head",
-    "meters",      "canaries",     "approvals",   NULL,
+    "sealed",       "secrets",      "scopes",      "removed",     "identities",  "tokens",
+    "credentials",  "audit_blocks", "audit_terms", "audit_ticks", "audit_spans", "audit_head",
+    "audit_anchor", "meters",       "canaries",    "approvals",   NULL,
 };
 
 /* 0 if db is no store. */

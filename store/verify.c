@@ -1,167 +1,196 @@
 /* store/verify.c: proves the audit log whole, or names the first event that is not. */
-#include <inttypes.h>
-#include <stdio.h>
+#include "store/verify.h"
 
 #include "store/internal.h"
-#include "store/summary.h"
-
-enum {
-    FIRST_SEQ,
-    LAST_SEQ,
-    HASH,
-    KEY_ID,
-    SIGNATURE,
-    ENCODING,
-    MARKS,
-    LINES
-};
-
-struct proof {
-    struct db *db;
-    struct signer signer;
-    struct head good;    /* the last event with nothing wrong up to it */
-    const char *problem; /* with the one after that */
-};
+#include "store/proof.h"
 
 /* The checks below return false only when they cannot be made. */
-static bool found(struct proof *proof, const char *problem)
+static bool found(struct audit_verdict *verdict, const char *problem)
 {
-    proof->problem = problem;
+    verdict_blame(verdict, problem);
     return true;
-}
-
-/* Why a line is not the event that the chain has at head, or NULL. */
-static const char *line_problem(const struct head *head, struct slice line, struct slice mark,
-                                struct event *event)
-{
-    uint64_t seq = 0;
-
-    if (!event_read(line, event) || !slice_to_u64(event->seq, INT64_MAX, &seq))
-        return "was edited";
-    if ((int64_t)seq != head->seq)
-        return "is missing or out of order";
-    if (!slice_equal(mark, slice_make(head->hash, MARK_SIZE)))
-        return "was edited";
-    if (slice_is(event->fields[AUDIT_TYPE], "\"" EVENT_BROKEN "\""))
-        return "records that the head of the log had been edited, removed or moved back";
-    return NULL;
 }
 
 /* Follows the chain through a block's lines, keeping the head after each. */
-static bool check_lines(struct proof *proof, const struct db_rows *block, struct head *heads,
-                        struct summary *summary, struct err *err)
+static bool check_lines(const struct block *block, struct audit_verdict *verdict,
+                        struct head *heads, struct summary *summary, struct err *err)
 {
-    struct slice lines = db_bytes(block, LINES), marks = db_bytes(block, MARKS);
+    struct slice lines = block->lines, marks = block->marks;
 
     while (lines.len > 0) {
         struct slice line = slice_take_until(&lines, '\n');
-        struct head head = proof->good;
         struct event event;
 
         if (summary->count == BLOCK_MAX_EVENTS)
-            return found(proof, "was inserted");
-        head_advance(&head, line);
-        proof->problem = line_problem(&head, line, slice_head(marks, MARK_SIZE), &event);
-        if (proof->problem)
+            return found(verdict, "was inserted");
+        if (!event_read(line, &event))
+            return found(verdict, "was edited");
+        verdict_follow(verdict, line, slice_head(marks, MARK_SIZE));
+        if (!verdict_is_ok(verdict))
             return true;
         if (!summary_add(summary, &event, event_time_ms(&event), err))
             return false;
-        proof->good = heads[summary->count] = head;
+        heads[summary->count] = verdict->good;
         marks = slice_skip(marks, MARK_SIZE);
     }
-    if (summary->count == 0 || proof->good.seq < db_int(block, LAST_SEQ))
-        return found(proof, "is missing");
+    if (summary->count == 0 || verdict->good.seq < block->last_seq)
+        return found(verdict, "is missing");
     return true;
 }
 
-static bool is_signed(const struct proof *proof, const struct db_rows *block)
+static bool is_signed(const struct block *block, const struct audit_verdict *verdict)
 {
-    return db_int(block, LAST_SEQ) == proof->good.seq &&
-           slice_equal(db_bytes(block, HASH), slice_make(proof->good.hash, HASH_SIZE)) &&
-           slice_is(db_bytes(block, KEY_ID), proof->signer.id) &&
-           head_is_signed(&proof->good, &proof->signer, db_bytes(block, SIGNATURE));
+    return block->last_seq == verdict->good.seq &&
+           slice_equal(block->hash, slice_make(verdict->good.hash, HASH_SIZE)) &&
+           slice_is(block->key_id, verdict->signer.id) &&
+           head_is_signed(&verdict->good, &verdict->signer, block->signature);
 }
 
-static bool check_block(struct proof *proof, const struct db_rows *block, struct err *err)
+bool verify_block(struct db *db, const struct block *block, struct audit_verdict *verdict,
+                  struct summary *summary, struct err *err)
 {
-    OWNED(summary_free) struct summary summary = { 0 };
     struct head heads[BLOCK_MAX_EVENTS + 1]; /* heads[i] is the chain before event i */
-    int64_t first_seq = db_int(block, FIRST_SEQ);
     size_t hidden = 0;
 
-    heads[0] = proof->good;
-    if (first_seq != proof->good.seq + 1)
-        return found(proof, "is missing or out of order");
-    if (db_int(block, ENCODING) != BLOCK_ENCODING_PLAIN)
-        return found(proof, "is in a block with an unknown encoding");
-    if (!check_lines(proof, block, heads, &summary, err))
+    heads[0] = verdict->good;
+    if (block->first_seq != verdict->good.seq + 1)
+        return found(verdict, "is missing or out of order");
+    if (block->encoding != BLOCK_ENCODING_PLAIN)
+        return found(verdict, "is in a block with an unknown encoding");
+    if (!check_lines(block, verdict, heads, summary, err))
         return false;
-    if (proof->problem)
+    if (!verdict_is_ok(verdict))
         return true;
-    if (!is_signed(proof, block)) {
-        proof->good = heads[0];
-        return found(proof, "starts a block that does not match its signature");
+    if (!is_signed(block, verdict)) {
+        verdict->good = heads[0];
+        return found(verdict, "starts a block that does not match its signature");
     }
-    if (!summary_check(&summary, proof->db, first_seq, &hidden, err))
+    if (!summary_check(summary, db, block->first_seq, &hidden, err))
         return false;
-    if (hidden == summary.count)
+    if (hidden == summary->count)
         return true;
-    proof->good = heads[hidden];
-    return found(proof, "is hidden from searches: the index was edited");
+    verdict->good = heads[hidden];
+    return found(verdict, "is hidden from searches: the index was edited");
 }
 
-static bool check_blocks(struct proof *proof, struct err *err)
+static bool check_blocks(struct db *db, int64_t from_seq, size_t limit,
+                         struct audit_verdict *verdict, bool *has_more, struct err *err)
 {
-    OWNED(db_rows_close)
-    struct db_rows rows =
-        db_query(proof->db,
-                 "SELECT first_seq, last_seq, hash, key_id, signature, encoding, marks, lines"
-                 " FROM audit_blocks ORDER BY first_seq",
-                 DB_NO_ARGS);
+    OWNED(db_rows_close) struct db_rows rows = blocks_from(db, from_seq);
+    struct block block;
+    size_t count = 0;
 
-    while (!proof->problem && db_next(&rows)) {
-        if (!check_block(proof, &rows, err))
+    while (verdict_is_ok(verdict) && blocks_next(&rows, &block)) {
+        OWNED(summary_free) struct summary summary = { 0 };
+
+        *has_more = limit > 0 && count >= limit;
+        if (*has_more)
+            break;
+        if (!verify_block(db, &block, verdict, &summary, err))
             return false;
+        count += summary.count;
     }
     return db_rows_ok(&rows, err);
 }
 
-static bool check_end(struct proof *proof, const struct store_txn *txn, struct err *err)
+static bool check_end(const struct store_txn *txn, struct audit_verdict *verdict, struct err *err)
 {
     struct head head;
 
-    if (!head_load(proof->db, txn->keys, &head, err))
+    if (!head_load(txn->db, txn->keys, &head, err))
         return false;
-    if (head.seq > proof->good.seq || txn->known_seq > proof->good.seq)
-        return found(proof, "is missing: the log was cut short");
-    if (head.seq != proof->good.seq || head.seq == 0 ||
-        memcmp(head.hash, proof->good.hash, HASH_SIZE) != 0)
-        return found(proof, "may be missing: the signed head was edited or removed");
+    if (head.seq > verdict->good.seq || txn->known_seq > verdict->good.seq)
+        return found(verdict, "is missing: the log was cut short");
+    if (head.seq == 0 || !head_equal(&head, &verdict->good))
+        return found(verdict, "may be missing: the signed head was edited or removed");
+    verdict_finish(verdict);
+    return true;
+}
+
+static bool resume(struct db *db, int64_t cursor, struct audit_verdict *verdict, struct err *err)
+{
+    struct checkpoint end;
+
+    if (!block_end(db, cursor, &end, err))
+        return false;
+    verdict->good = end.head;
+    if (head_is_signed(&end.head, &verdict->signer, slice_make(end.signature, crypto_sign_BYTES)))
+        return true;
+    err_set(err, &ERR_CONFLICT, "the log has no signed block that ends at the cursor");
+    return fail_hint(err, "It may have been restored meanwhile. Start the check again.");
+}
+
+bool store_audit_check(struct store *store, const struct audit_check *check,
+                       struct audit_verdict *out, int64_t *next, struct err *err)
+{
+    OWNED(store_end) struct store_txn *txn = NULL;
+    struct audit_anchor anchor;
+    bool has_more = false;
+
+    *out = (struct audit_verdict){ 0 };
+    *next = 0;
+    if (!store_read(store, &txn, err) || !anchor_load(txn, &anchor, NULL, err))
+        return false;
+    signer_describe(txn->keys, &out->signer);
+
+    struct head start = anchor_head(&anchor);
+    bool resumes = check->cursor > anchor.seq;
+    if ((check->checkpoint &&
+         !checkpoint_read(check->checkpoint, &out->signer, &out->checkpoint, err)) ||
+        !verdict_start(out, &start, err) || (resumes && !resume(txn->db, check->cursor, out, err)))
+        return false;
+    /* From the very start, since a search would show a block that was put before the anchor. */
+    if (!check_blocks(txn->db, resumes ? check->cursor + 1 : INT64_MIN, check->limit, out,
+                      &has_more, err))
+        return false;
+    if (has_more)
+        *next = out->good.seq;
+    return has_more || !verdict_is_ok(out) || check_end(txn, out, err);
+}
+
+static bool read_oldest_time(struct db *db, int64_t *out, struct err *err)
+{
+    OWNED(db_rows_close)
+    struct db_rows rows =
+        db_query(db, "SELECT min_time_ms FROM audit_blocks ORDER BY first_seq LIMIT 1", DB_NO_ARGS);
+
+    *out = db_next(&rows) ? db_int(&rows, 0) : -1;
+    return db_rows_ok(&rows, err);
+}
+
+bool store_audit_ends(struct store_txn *txn, struct audit_ends *out, struct err *err)
+{
+    struct head head;
+
+    *out = (struct audit_ends){ 0 };
+    signer_describe(txn->keys, &out->signer);
+    if (!anchor_load(txn, &out->anchor, NULL, err) ||
+        !read_oldest_time(txn->db, &out->oldest_ms, err) ||
+        !store_audit_last_seq(txn, &out->last_seq, err) ||
+        !head_load(txn->db, txn->keys, &head, err) ||
+        !block_end(txn->db, head.seq, &out->checkpoint, err))
+        return false;
+    out->is_head_intact = head.seq > 0 && head.seq == out->last_seq && head.seq >= txn->known_seq &&
+                          head_equal(&head, &out->checkpoint.head) &&
+                          head_is_signed(&head, &out->signer,
+                                         slice_make(out->checkpoint.signature, crypto_sign_BYTES));
+    if (out->last_seq < head.seq || out->last_seq > COUNTER_MAX)
+        out->last_seq = head.seq;
     return true;
 }
 
 bool store_audit_verify(struct store *store, struct audit_report *out, struct err *err)
 {
-    OWNED(store_end) struct store_txn *txn = NULL;
-    struct proof proof = { 0 };
+    struct audit_verdict verdict;
+    int64_t next = 0;
 
-    *out = (struct audit_report){ 0 };
-    if (!store_read(store, &txn, err))
+    if (!store_audit_check(store, &(struct audit_check){ 0 }, &verdict, &next, err))
         return false;
-    proof.db = txn->db;
-    signer_describe(txn->keys, &proof.signer);
-    if (!check_blocks(&proof, err) || (!proof.problem && !check_end(&proof, txn, err)))
-        return false;
-
-    out->ok = !proof.problem;
-    out->events = proof.good.seq;
-    head_format(&proof.good, out->head);
-    memcpy(out->key_id, proof.signer.id, sizeof(out->key_id));
-    memcpy(out->public_key, proof.signer.public_hex, sizeof(out->public_key));
-    if (proof.problem) {
-        out->first_bad_seq = proof.good.seq + 1;
-        snprintf(out->problem, sizeof(out->problem), "event %" PRId64 " %s", out->first_bad_seq,
-                 proof.problem);
-    }
+    *out = (struct audit_report){ .ok = verdict_is_ok(&verdict), .events = verdict.good.seq };
+    out->first_bad_seq = out->ok ? 0 : verdict.good.seq + 1;
+    head_format(&verdict.good, out->head);
+    memcpy(out->key_id, verdict.signer.id, sizeof(out->key_id));
+    memcpy(out->public_key, verdict.signer.public_hex, sizeof(out->public_key));
+    memcpy(out->problem, verdict.problem, sizeof(out->problem));
     return true;
 }

@@ -55,6 +55,12 @@ api_handler explain;
 /* audit.c */
 api_handler audit_list, audit_traffic, audit_verify;
 
+/* audit_proof.c */
+api_handler audit_chain_show, audit_checkpoint, audit_chain_verify, audit_prune;
+
+/* audit_export.c */
+api_handler audit_export;
+
 /* audit_tail.c */
 api_handler audit_tail;
 

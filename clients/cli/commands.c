@@ -4,6 +4,8 @@
 extern const struct command apply_commands[];
 extern const struct command approval_commands[];
 extern const struct command audit_commands[];
+extern const struct command audit_export_commands[];
+extern const struct command audit_proof_commands[];
 extern const struct command ca_commands[];
 extern const struct command canary_commands[];
 extern const struct command console_commands[];
@@ -43,6 +45,8 @@ const struct command *const command_tables[] = {
     canary_commands,
     webhook_commands,
     audit_commands,
+    audit_export_commands,
+    audit_proof_commands,
     identity_commands,
     console_commands,
     service_commands,

@@ -1,0 +1,91 @@
+#include "clients/audit/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "clients/output.h"
+#include "common/file.h"
+#include "common/textfile.h"
+
+static int descriptor(const struct destination *destination)
+{
+    return destination->fd >= 0 ? destination->fd : STDOUT_FILENO;
+}
+
+static bool open_partial(const char *path, bool exists, struct destination *out, struct err *err)
+{
+    char *partial = NULL;
+
+    /* It is the file behind a link that is replaced. */
+    out->path = exists ? realpath(path, NULL) : strdup(path);
+    if (!out->path || asprintf(&partial, "%s.partial-XXXXXX", out->path) < 0)
+        return fail_errno(err, "cannot write %s", path);
+    out->fd = mkostemp(partial, O_CLOEXEC);
+    if (out->fd < 0) {
+        err_set_errno(err, "cannot write %s", path);
+        free(partial);
+        return false;
+    }
+    out->partial_path = partial;
+    return true;
+}
+
+bool destination_open(const char *path, struct destination *out, struct err *err)
+{
+    struct stat status;
+
+    *out = DESTINATION_NONE;
+    if (!path || strcmp(path, "-") == 0)
+        return true;
+
+    bool exists = stat(path, &status) == 0;
+    if (!exists || S_ISREG(status.st_mode))
+        return open_partial(path, exists, out, err);
+    out->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    return out->fd >= 0 || fail_errno(err, "cannot write %s", path);
+}
+
+bool destination_write(struct destination *destination, struct slice text, struct err *err)
+{
+    destination->is_started = true;
+    if (isatty(descriptor(destination))) {
+        while (text.len > 0) {
+            struct slice line = slice_head(text, slice_find(text, '\n') + 1);
+
+            text = slice_skip(text, line.len);
+            print_line("%.*s", SLICE_ARG(text_without_line_end(line)));
+        }
+        return output_flush(err);
+    }
+    if (fd_write_all(descriptor(destination), text))
+        return true;
+    if (errno == EPIPE)
+        return fail(err, &ERR_OUTPUT_CLOSED, "the reader of the export left");
+    return fail_errno(err, "cannot write %s", destination->path ? destination->path : "the export");
+}
+
+bool destination_finish(struct destination *destination, struct err *err)
+{
+    if (destination->partial_path && fsync(destination->fd) != 0)
+        return fail_errno(err, "cannot write %s", destination->path);
+    destination->is_whole = !destination->partial_path ||
+                            file_rename(destination->partial_path, destination->path, err);
+    return destination->is_whole;
+}
+
+void destination_close(struct destination *destination)
+{
+    if (!destination->is_whole && destination->partial_path)
+        unlink(destination->partial_path);
+    else if (!destination->is_whole && destination->is_started &&
+             !fd_write_all(descriptor(destination), S("INCOMPLETE: the export failed here\n")) &&
+             errno != EPIPE)
+        print_warning("what was written of the export is incomplete");
+    fd_close(&destination->fd);
+    string_free(&destination->path);
+    string_free(&destination->partial_path);
+}
