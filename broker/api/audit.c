@@ -3,7 +3,6 @@
 
 #include "broker/api/audit_filter.h"
 #include "broker/api/handlers.h"
-#include "broker/redact.h"
 
 #define STEP_MIN_SECONDS (AUDIT_TICK_MS / SECOND_MS)
 #define STEP_MAX_SECONDS (366 * DAY_MS / SECOND_MS)
@@ -99,23 +98,4 @@ bool audit_traffic(struct call *call, struct err *err)
     return store_audit_count(call->broker->store, buckets.since_ms, buckets.step_ms, counts,
                              (size_t)buckets.count, err) &&
            call_reply(call, 200, traffic_view(&buckets, counts), err);
-}
-
-bool audit_verify(struct call *call, struct err *err)
-{
-    struct audit_report report;
-
-    audit_collect_records(call);
-    if (!store_audit_verify(call->broker->store, &report, err))
-        return false;
-    /* clang-format off */
-    return call_reply(call, 200, json_pack("{sb sI ss ss ss so so}",
-        "ok", report.ok,
-        "events", (json_int_t)report.events,
-        "head", report.head,
-        "key_id", report.key_id,
-        "public_key", report.public_key,
-        "first_bad_seq", report.ok ? json_null() : json_integer(report.first_bad_seq),
-        "problem", report.ok ? json_null() : redact_to_json(slice_of(report.problem))), err);
-    /* clang-format on */
 }

@@ -53,7 +53,7 @@ api_handler secrets_match;
 api_handler explain;
 
 /* audit.c */
-api_handler audit_list, audit_traffic, audit_verify;
+api_handler audit_list, audit_traffic;
 
 /* audit_proof.c */
 api_handler audit_chain_show, audit_checkpoint, audit_chain_verify, audit_prune;

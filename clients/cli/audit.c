@@ -1,7 +1,5 @@
-/* locum audit */
+/* locum audit list and tail */
 #include "clients/cli/audit.h"
-
-#include <stdlib.h>
 
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
@@ -136,14 +134,6 @@ static const struct field columns[] = {
     { 0 },
 };
 
-static const struct field verdict_fields[] = {
-    { "  Events", "events", NULL },
-    { "  First bad event", "first_bad_seq", NULL },
-    { "  Head", "head", NULL },
-    { "  Signing key", "key_id", NULL },
-    { 0 },
-};
-
 static bool check_token_ids(const struct call *call, struct err *err)
 {
     return check_token_id(call_text(call, "token"), err) &&
@@ -221,25 +211,6 @@ static bool handle_audit_tail(struct call *call, struct err *err)
     }
 }
 
-static bool handle_audit_verify(struct call *call, struct err *err)
-{
-    OWNED(json_release) json_t *verdict = NULL;
-    bool whole;
-
-    if (!request_send(call, "POST", "/v1/audit/verify", &verdict, err))
-        return false;
-    whole = json_is_true(json_object_get(verdict, "ok"));
-    call->exit_status = whole ? EXIT_SUCCESS : EXIT_FAILURE;
-    if (printed_as_json(call, verdict))
-        return true;
-    if (whole)
-        print_line("The audit chain is whole, and its signature is good.");
-    else
-        print_line("The audit chain is broken: %s", text_of(verdict, "problem"));
-    print_fields(verdict_fields, verdict);
-    return true;
-}
-
 /* clang-format off */
 const struct command audit_commands[] = {
     {
@@ -263,12 +234,6 @@ const struct command audit_commands[] = {
         .details = "It runs until you end it. A request is logged when it ends.\n",
         .example = "locum audit tail --decision deny",
         .handle = handle_audit_tail,
-    }, {
-        .name = "audit verify",
-        .summary = "Check the audit's hash chain and signature",
-        .details = "Exits with 1 if it is broken, and names the first bad event.\n",
-        .example = "locum audit verify",
-        .handle = handle_audit_verify,
     },
     { 0 },
 };
