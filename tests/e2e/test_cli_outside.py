@@ -1,6 +1,7 @@
 """token issue --format: a token for a sandbox that is not Locum's."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -126,3 +127,33 @@ def test_from_another_network_namespace(tmp_path):
         "warned": False,
         "with_the_key": ["/v1/by-proxy", "/v1/by-base-url"],
     }
+
+
+def test_the_api_gives_the_same_variables(shared):
+    def without_strings(variables):
+        return {k: re.sub(r"(lcm_|tok_|sk-)[\w-]+", r"\1", v) for k, v in variables.items()}
+
+    token = shared.issue("openai", environment={"ca_file": "/etc/locum/ca.pem"})
+    printed = env_file(shared.cli(*ISSUE, "--format", "docker").stdout)
+    assert without_strings(token["environment"]) == without_strings(printed)
+    assert token["environment"]["LOCUM_TOKEN"] == token.string
+    assert "environment" not in shared.issue("openai")
+
+
+@pytest.mark.parametrize(
+    ("environment", "cause"),
+    [
+        ("/ca.pem", "object"),
+        ({}, "ca_file"),
+        ({"ca_file": "ca.pem"}, "absolute"),
+        ({"ca_file": "/ca.pem\nA=b"}, "control"),
+        ({"ca_file": "/" + "a" * 4096}, "ca_file"),
+        ({"ca_file": "/ca.pem", "stubs_at": ""}, "stubs_at"),
+        ({"ca_file": "/ca.pem", "stubs": "/s"}, "stubs"),
+    ],
+)
+def test_the_api_issues_nothing_for_a_wrong_environment(shared, environment, cause):
+    body = {"scopes": ["openai"], "subject": "unlucky", "environment": environment}
+    response = shared.call("POST", "/v1/tokens", body)
+    assert response.status == 400 and cause in response.json()["detail"]
+    assert shared.api("GET", "/v1/tokens?subject=unlucky")["items"] == []
