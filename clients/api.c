@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "clients/progress.h"
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/id.h"
@@ -18,6 +19,8 @@ const struct err_kind ERR_UNREACHABLE = { "broker_unreachable", 503 };
 /* Each call has a connection of its own: libcurl then never resends a request, and leaves no
  * descriptor open for a child to inherit. */
 struct exchange {
+    const struct api *api;
+    struct progress progress;
     CURL *curl;
     struct curl_slist *headers;
     struct socket_name socket_name; /* of the local daemon */
@@ -28,6 +31,7 @@ struct exchange {
 
 static void exchange_free(struct exchange *exchange)
 {
+    progress_end(&exchange->progress);
     curl_easy_cleanup(exchange->curl);
     curl_slist_free_all(exchange->headers);
     socket_name_close(&exchange->socket_name);
@@ -84,11 +88,12 @@ static size_t keep_answer(char *bytes, size_t size, size_t count, void *answer)
 static int while_waiting(void *context, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
                          curl_off_t up)
 {
-    const struct api *api = context;
+    struct exchange *exchange = context;
+    const struct api *api = exchange->api;
 
     (void)down_total, (void)down, (void)up_total, (void)up;
-    if (api->progress)
-        progress_wait(api->progress);
+    if (api->timeout_ms == 0)
+        progress_wait(&exchange->progress);
     return api->cancel && atomic_load(api->cancel);
 }
 
@@ -126,7 +131,8 @@ static bool set_options(struct exchange *exchange, const struct api *api, const 
            SET(WRITEDATA, &exchange->answer) &&
            (api->url ? set_remote_options(exchange, api) : set_local_options(exchange)) &&
            (exchange->request.len == 0 || set_body_options(exchange)) &&
-           SET(XFERINFOFUNCTION, while_waiting) && SET(XFERINFODATA, api) && SET(NOPROGRESS, 0L);
+           SET(XFERINFOFUNCTION, while_waiting) && SET(XFERINFODATA, exchange) &&
+           SET(NOPROGRESS, 0L);
 }
 
 static void add_query(const json_t *members, struct buf *url)
@@ -230,6 +236,8 @@ bool api_call(const struct api *api, const char *method, const char *path, const
 {
     OWNED(exchange_free)
     struct exchange exchange = {
+        .api = api,
+        .progress = { .label = "Waiting for the broker" },
         .socket_name = SOCKET_NAME_NONE,
         .socket = -1,
         .url = BUF(REQUEST_MAX_LEN),

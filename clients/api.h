@@ -2,7 +2,6 @@
 #pragma once
 #include <stdatomic.h>
 
-#include "clients/progress.h"
 #include "common/json.h"
 #include "common/paths.h"
 
@@ -18,9 +17,8 @@ struct api {
     const char *ca_file; /* NULL: the system's roots */
     bool is_loopback;
     struct paths paths;        /* of the local daemon */
-    long timeout_ms;           /* of each call; 0: none */
+    long timeout_ms;           /* of each call; 0: none, and a terminal shows the wait */
     const atomic_bool *cancel; /* may be NULL; once it is true, calls give up within a second */
-    struct progress *progress; /* may be NULL; shows how long calls have taken */
     struct arena arena;
 };
 

@@ -41,6 +41,7 @@ static bool is_due(struct progress *progress)
     if (now < progress->due_ms)
         return false;
     progress->due_ms = now + REDRAW_MS;
+    progress->is_shown = true;
     return true;
 }
 
@@ -74,6 +75,8 @@ void progress_wait(struct progress *progress)
 
 void progress_end(struct progress *progress)
 {
+    if (progress->is_shown)
+        print_status(S(""));
     progress->due_ms = 0;
-    print_status(S(""));
+    progress->is_shown = false;
 }

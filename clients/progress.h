@@ -8,6 +8,7 @@ struct progress {
     const char *label;
     const char *unit; /* plural; NULL shows the percentage alone */
     int64_t start_ms, due_ms;
+    bool is_shown;
 };
 
 /* Cheap enough to call for each item. total is 0 if it is not known. */

@@ -3,6 +3,7 @@
 #define WORD_MAX_LEN 128
 #define PREFIX_MIN_LEN 3
 #define MAX_EDITS 3
+#define ABBREVIATED 4 /* between the distances of one edit and of two */
 #define FAR SIZE_MAX
 
 /* The fewest insertions, deletions, replacements and swaps of neighbours, ignoring case. */
@@ -37,12 +38,13 @@ static size_t distance_between(struct slice typed, struct slice word)
     if (typed.len > WORD_MAX_LEN || word.len > WORD_MAX_LEN)
         return FAR;
 
-    size_t edits = count_edits(typed, word);
-    size_t distance =
-        edits <= size_min(size_max(typed.len, word.len) / 3, MAX_EDITS) ? 2 * edits + 1 : FAR;
+    size_t edits = count_edits(typed, word), longer = size_max(typed.len, word.len);
+    size_t allowed = longer == 2 ? 1 : size_min(longer / 3, MAX_EDITS);
+    size_t distance = edits <= allowed ? 2 * edits + 1 : FAR;
 
-    return typed.len >= PREFIX_MIN_LEN && slice_starts(word, typed) ? size_min(distance, 4)
-                                                                    : distance;
+    return typed.len >= PREFIX_MIN_LEN && slice_starts(word, typed)
+               ? size_min(distance, ABBREVIATED)
+               : distance;
 }
 
 bool nearest_offer(struct nearest *nearest, struct slice word)

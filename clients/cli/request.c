@@ -19,12 +19,10 @@ bool request_send(const struct call *call, const char *method, const char *path,
 {
     OWNED(api_close) struct api api = { 0 };
     OWNED(json_release) json_t *members = NULL;
-    OWNED(progress_end) struct progress progress = { .label = "Waiting for the broker" };
 
     if (!call_members(call, &members, err) || !daemon_connect(&api, err))
         return false;
     api.timeout_ms = 0; /* some of these work through the whole store */
-    api.progress = &progress;
     return api_call(&api, method, path, members, answer, err);
 }
 
