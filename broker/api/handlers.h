@@ -61,6 +61,9 @@ api_handler audit_chain_show, audit_checkpoint, audit_chain_verify, audit_prune;
 /* audit_export.c */
 api_handler audit_export;
 
+/* audit_review.c */
+api_handler audit_review;
+
 /* audit_tail.c */
 api_handler audit_tail;
 

@@ -118,6 +118,8 @@ const struct route API_ROUTES[] = {
       QUERY(AUDIT_FILTER_KEYS, "order", PAGE) },
     { ROUTE("GET",    "/v1/audit/tail",   ADMIN | AUDITOR, audit_tail),
       QUERY(AUDIT_FILTER_KEYS, "wait", PAGE) },
+    { ROUTE("GET",    "/v1/audit/report", ADMIN | AUDITOR, audit_review),
+      QUERY("since", "until", "max_secret_age_seconds", "limit") },
     { ROUTE("GET",    "/v1/audit/traffic", ADMIN | AUDITOR, audit_traffic),
       QUERY("step", "count", "until") },
     { ROUTE("POST",   "/v1/audit/verify", ADMIN | AUDITOR, audit_chain_verify),

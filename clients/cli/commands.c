@@ -6,6 +6,7 @@ extern const struct command approval_commands[];
 extern const struct command audit_commands[];
 extern const struct command audit_export_commands[];
 extern const struct command audit_proof_commands[];
+extern const struct command audit_review_commands[];
 extern const struct command ca_commands[];
 extern const struct command canary_commands[];
 extern const struct command console_commands[];
@@ -45,6 +46,7 @@ const struct command *const command_tables[] = {
     canary_commands,
     webhook_commands,
     audit_commands,
+    audit_review_commands,
     audit_export_commands,
     audit_proof_commands,
     identity_commands,
