@@ -14,6 +14,7 @@
 #include "broker/link.h"
 #include "broker/mint/engine.h"
 #include "broker/presets.h"
+#include "broker/retention.h"
 #include "broker/supervisor.h"
 #include "broker/webhook/courier.h"
 #include "common/clock.h"
@@ -36,6 +37,7 @@ struct daemon {
     struct buf tls_cert, tls_key;
     int tcp_listener;
     int64_t next_sweep_ms;
+    struct retention *retention;
     struct http_server *link, *local_api, *tcp_api;
 };
 
@@ -226,7 +228,10 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
     /* The admin socket comes last: a client that can connect finds everything working. */
     supervisor_block_signals();
     if (!engine_start(broker->store, broker->lease, &broker->config, &broker->engine, err) ||
-        !couriers_start(broker->couriers, broker->store, err) || !serve_link(daemon, err) ||
+        !couriers_start(broker->couriers, broker->store, err) ||
+        !retention_start(broker->store, broker->config.audit.retention_ms, &daemon->retention,
+                         err) ||
+        !serve_link(daemon, err) ||
         !unix_listen_for_packets(broker->paths.run_socket, &daemon->supervisor.run_listener, err) ||
         !supervisor_start(&daemon->supervisor, err) || !serve_api(daemon, err))
         return false;
@@ -276,6 +281,7 @@ void daemon_stop(struct daemon **handle)
     if (!daemon)
         return;
     stop_serving(daemon);
+    retention_stop(&daemon->retention);
     engine_stop(&daemon->broker.engine);
     couriers_free(&daemon->broker.couriers);
     lease_free(&daemon->broker.lease);

@@ -1,10 +1,8 @@
-/* store/audit.h: the audit log: adding to it, searching it and proving it. See docs/audit.md. */
+/* store/audit.h: the audit log: adding to it and searching it. See docs/audit.md. */
 #pragma once
 #include "common/json.h"
 #include "store/store.h"
 
-#define AUDIT_HASH_TEXT_SIZE 65
-#define AUDIT_KEY_ID_SIZE 17
 #define AUDIT_SPOOL_MAX_LEN 64
 
 /* Adds an event to a write transaction: `seq`, `time`, `type`, `actor` and `reason`, then the
@@ -66,16 +64,3 @@ struct audit_count {
  * multiples of AUDIT_TICK_MS. */
 MUST_USE bool store_audit_count(struct store *store, int64_t since_ms, int64_t step_ms,
                                 struct audit_count *out, size_t count, struct err *err);
-
-struct audit_report {
-    bool ok;
-    int64_t events;                  /* before the first bad one */
-    char head[AUDIT_HASH_TEXT_SIZE]; /* the hash of the last of those, in hex */
-    char key_id[AUDIT_KEY_ID_SIZE];
-    char public_key[AUDIT_HASH_TEXT_SIZE]; /* Ed25519, in hex */
-    int64_t first_bad_seq;                 /* 0 if ok */
-    char problem[256];                     /* empty if ok */
-};
-
-/* Checks the whole log. A broken one is a report, not a failure. */
-MUST_USE bool store_audit_verify(struct store *store, struct audit_report *out, struct err *err);

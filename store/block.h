@@ -12,7 +12,7 @@
 
 #define BLOCK_ENCODING_PLAIN 0 /* the lines, each with a newline */
 
-/* The blocks that start within this many events share a row of audit_spans. */
+/* The index has rows for each run of this many events. */
 #define SPAN_EVENTS 4096
 
 void signer_describe(const struct keys *keys, struct signer *out);

@@ -178,19 +178,3 @@ bool store_audit_ends(struct store_txn *txn, struct audit_ends *out, struct err 
         out->last_seq = head.seq;
     return true;
 }
-
-bool store_audit_verify(struct store *store, struct audit_report *out, struct err *err)
-{
-    struct audit_verdict verdict;
-    int64_t next = 0;
-
-    if (!store_audit_check(store, &(struct audit_check){ 0 }, &verdict, &next, err))
-        return false;
-    *out = (struct audit_report){ .ok = verdict_is_ok(&verdict), .events = verdict.good.seq };
-    out->first_bad_seq = out->ok ? 0 : verdict.good.seq + 1;
-    head_format(&verdict.good, out->head);
-    memcpy(out->key_id, verdict.signer.id, sizeof(out->key_id));
-    memcpy(out->public_key, verdict.signer.public_hex, sizeof(out->public_key));
-    memcpy(out->problem, verdict.problem, sizeof(out->problem));
-    return true;
-}

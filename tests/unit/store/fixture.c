@@ -297,12 +297,19 @@ size_t count_events(const char *type)
     return json_array_size(events);
 }
 
+struct audit_verdict check_log(void)
+{
+    struct audit_verdict verdict;
+    int64_t next = 0;
+
+    assert_ok(store_audit_check(store, &(struct audit_check){ 0 }, &verdict, &next, &err));
+    return verdict;
+}
+
 void assert_verifies(void)
 {
-    struct audit_report report;
+    struct audit_verdict verdict = check_log();
 
-    assert_ok(store_audit_verify(store, &report, &err));
-    assert_string_equal(report.problem, "");
-    assert_true(report.ok);
-    assert_int_equal(report.events, count_events(NULL));
+    assert_string_equal(verdict.problem, "");
+    assert_int_equal(verdict.good.seq + 1 - verdict.first_seq, count_events(NULL));
 }

@@ -14,6 +14,7 @@
 #include "store/audit.h"
 #include "store/backup.h"
 #include "store/grant.h"
+#include "store/proof.h"
 
 #define KEY_A ((struct unlock){ UNLOCK_KEY_FILE, S("0123456789abcdef0123456789abcdef-first\n") })
 #define KEY_B ((struct unlock){ UNLOCK_KEY_FILE, S("0123456789abcdef0123456789abcdef-second\n") })
@@ -80,4 +81,5 @@ void deliver(const char *spool, uint64_t first, uint64_t last);
 /* All that match, parsed, read a page of query.limit at a time. */
 json_t *search(struct audit_query query);
 size_t count_events(const char *type);
+struct audit_verdict check_log(void);
 void assert_verifies(void);

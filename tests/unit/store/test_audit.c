@@ -113,10 +113,9 @@ static void hostile_records_stay_one_line_each(void **state)
         add_to_batch(&batch, byte, &record);
     }
     assert_ok(store_audit_records(store, "s", buf_slice(&batch), &err));
-    struct audit_report report;
-    assert_ok(store_audit_verify(store, &report, &err));
-    assert_true(report.ok);
-    assert_int_equal(report.events, 257);
+    struct audit_verdict verdict = check_log();
+    assert_true(verdict_is_ok(&verdict));
+    assert_int_equal(verdict.good.seq, 257);
 }
 
 static bool matches(const json_t *event, const struct audit_query *query)
@@ -203,21 +202,22 @@ static void the_documented_bytes_check_with_the_public_key_alone(void **state)
 {
     uint8_t hash[32] = { 0 }, key[32];
     char hex[65], statement[128];
-    struct audit_report report;
+    struct audit_verdict verdict;
     sqlite3_stmt *head = NULL;
     sqlite3 *db = NULL;
     int64_t next = 0;
 
     (void)state;
     deliver("s", 1, 300);
-    assert_ok(store_audit_verify(store, &report, &err));
+    verdict = check_log();
     assert_ok(store_audit_query(store, &(struct audit_query){ 0 }, hash_line, hash, &next, &err));
-    assert_string_equal(sodium_bin2hex(hex, sizeof(hex), hash, 32), report.head);
+    assert_memory_equal(hash, verdict.good.hash, 32);
+    sodium_bin2hex(hex, sizeof(hex), hash, 32);
     snprintf(statement, sizeof(statement), "locum-audit-v1 301 %s", hex);
 
-    assert_int_equal(sodium_hex2bin(key, 32, report.public_key, 64, NULL, NULL, NULL), 0);
+    assert_int_equal(sodium_hex2bin(key, 32, verdict.signer.public_hex, 64, NULL, NULL, NULL), 0);
     crypto_generichash(hash, 32, key, 32, NULL, 0);
-    assert_string_equal(sodium_bin2hex(hex, sizeof(hex), hash, 8), report.key_id);
+    assert_string_equal(sodium_bin2hex(hex, sizeof(hex), hash, 8), verdict.signer.id);
 
     assert_int_equal(sqlite3_open(store_path, &db), SQLITE_OK);
     assert_int_equal(sqlite3_prepare_v2(db, "SELECT signature FROM audit_head", -1, &head, NULL),
@@ -241,13 +241,12 @@ static void add_three_blocks(void)
 
 static void assert_first_bad(int64_t seq, const char *words)
 {
-    struct audit_report report;
+    struct audit_verdict verdict;
 
-    assert_ok(store_audit_verify(store, &report, &err));
-    assert_false(report.ok);
-    _assert_true(strstr(report.problem, words) != NULL, report.problem, __FILE__, __LINE__);
-    assert_int_equal(report.first_bad_seq, seq);
-    assert_int_equal(report.events, seq - 1);
+    verdict = check_log();
+    assert_false(verdict_is_ok(&verdict));
+    _assert_true(strstr(verdict.problem, words) != NULL, verdict.problem, __FILE__, __LINE__);
+    assert_int_equal(verdict.good.seq, seq - 1);
 }
 
 #define AT(seq) "instr(lines, CAST('{\"seq\":" #seq ",' AS BLOB))"

@@ -94,7 +94,7 @@ static void a_restore_rewinds_revokes_and_says_so(void **state)
 {
     struct ids ids = add_all("github", TOKEN, PLACEHOLDER);
     struct store_txn *txn = begin();
-    struct audit_report abandoned;
+    char abandoned_head[AUDIT_HASH_TEXT_SIZE];
     struct store_changes news;
     char id[ID_SIZE];
 
@@ -107,11 +107,12 @@ static void a_restore_rewinds_revokes_and_says_so(void **state)
     commit(txn);
     back_up("backup");
     revoke_token(add_all("later", "1", "2").token);
-    assert_ok(store_audit_verify(store, &abandoned, &err));
+    struct head abandoned = check_log().good;
+    head_format(&abandoned, abandoned_head);
 
     assert_ok(restore("backup", NULL));
     assert_int_equal(restored.tokens_revoked, 301);
-    assert_int_equal(restored.abandoned_seq, abandoned.events);
+    assert_int_equal(restored.abandoned_seq, abandoned.seq);
     assert_fails(resolve(TOKEN, NULL), &ERR_TOKEN_REVOKED, ids.token);
     assert_fails(resolve("1", NULL), &ERR_TOKEN_INVALID, "not one");
     assert_new_token_works(ids.scope, "3");
@@ -120,7 +121,7 @@ static void a_restore_rewinds_revokes_and_says_so(void **state)
     OWNED(json_release)
     json_t *events = search((struct audit_query){ .equals[AUDIT_TYPE] = "store.restored" });
     assert_string_equal(text_of(json_object_get(json_array_get(events, 0), "before"), "head"),
-                        abandoned.head);
+                        abandoned_head);
 
     assert_true(restored.counter > 3);
     assert_ok(store_read(store, &txn, &err) && store_changes_since(txn, 3, &news, &err));
@@ -243,14 +244,15 @@ static void *keep_reading(void *failure)
     do {
         OWNED(store_end) struct store_txn *txn = NULL;
         OWNED(json_release) json_t *grant = NULL;
-        struct audit_report report;
+        struct audit_verdict verdict;
+        int64_t next = 0;
         struct err error;
 
         bool ok = store_read(store, &txn, &error) &&
                   (store_grant(txn, S(TOKEN), clock_wall_ms(), &grant, &error) ||
                    error.kind == &ERR_TOKEN_REVOKED) &&
-                  store_audit_verify(store, &report, &error) &&
-                  (report.ok || fail(&error, &ERR_INTERNAL, "%s", report.problem));
+                  store_audit_check(store, &(struct audit_check){ 0 }, &verdict, &next, &error) &&
+                  (verdict_is_ok(&verdict) || fail(&error, &ERR_INTERNAL, "%s", verdict.problem));
         if (!ok) {
             *(struct err *)failure = error;
             break;
