@@ -59,6 +59,7 @@ def good_calls(locum, key, oauth):
         "startRun": {"scopes": ["s"], "command": ["true"]},
         "matchSecrets": {"texts": ["text"]},
         "explain": {"scopes": ["s"], "method": "GET", "url": "https://api.test/"},
+        "pruneAudit": {"before": "2000-01-01"},
         "backup": {"path": backup},
         "restore": {"path": backup},
     }
