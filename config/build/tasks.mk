@@ -22,7 +22,7 @@ C_SOURCES := $(call source_files,*.c)
 C_HEADERS := $(call source_files,*.h)
 C_OBJECTS := $(C_SOURCES:%.c=$(OUT)/obj/%.o)
 PY_SOURCES := $(call source_files,*.py)
-PY_TYPED := $(foreach file,$(filter-out tests/clients/programs/%,$(PY_SOURCES)),\
+PY_TYPED := $(foreach file,$(filter-out clients/python/% tests/clients/programs/%,$(PY_SOURCES)),\
 	$(if $(filter test_% conftest.py,$(notdir $(file))),,$(file)))
 
 .PHONY: help check-libraries run demo bench install uninstall
@@ -158,7 +158,7 @@ lint: ## Check formatting, warnings and types (installs what is missing)
 	@$(VENV)/bin/ruff format --no-cache --check $(PY_SOURCES)
 	@MYPYPATH=tests/e2e $(VENV)/bin/mypy --strict --python-executable $(PYTHON) \
 		--cache-dir $(OUT)/mypy $(PY_TYPED)
-	@$(MAKE) -s lint-clients
+	@$(MAKE) -s lint-clients lint-sdks
 	@$(MAKE) -s $(PARALLEL) --keep-going --output-sync OUT=$(OUT)/lint CFLAGS=-Werror lint-c
 
 lint-c: $(C_OBJECTS) $(C_SOURCES:%.c=$(OUT)/tidy/%.ok)
@@ -179,4 +179,5 @@ format: ## Reformat all C, Python and Go
 	@gofmt -w $(CLIENT_PROGRAMS)
 
 include config/build/clients.mk
+include config/build/sdks.mk
 include config/build/console.mk

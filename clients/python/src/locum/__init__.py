@@ -1,0 +1,33 @@
+"""Locum for orchestrators: give an agent a short-lived token in place of real credentials."""
+
+from ._client import Locum
+from ._errors import (
+    ConfigurationError,
+    ConflictError,
+    ForbiddenError,
+    InvalidRequestError,
+    LocumError,
+    NotFoundError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from ._lease import Lease
+from ._types import Approval, Event, IssuedToken, StubFile, Token
+
+__all__ = [
+    "Approval",
+    "ConfigurationError",
+    "ConflictError",
+    "Event",
+    "ForbiddenError",
+    "InvalidRequestError",
+    "IssuedToken",
+    "Lease",
+    "Locum",
+    "LocumError",
+    "NotFoundError",
+    "StubFile",
+    "Token",
+    "UnauthenticatedError",
+    "UnavailableError",
+]

@@ -1,0 +1,192 @@
+// One call to the admin API.
+
+import { spawnSync } from "node:child_process";
+import http from "node:http";
+import https from "node:https";
+
+import {
+  ConfigurationError,
+  InvalidRequestError,
+  LocumError,
+  UnavailableError,
+  codeOf,
+  fromAnswer,
+  messageOf,
+} from "./errors.js";
+import { LocalDaemon } from "./target.js";
+
+/** @import { RemoteBroker } from "./target.js" */
+
+/**
+ * @typedef {object} CallOptions
+ * @property {number} [timeoutMs]
+ * @property {boolean} [start] whether a local daemon that is stopped is started
+ * @property {AbortSignal} [signal]
+ */
+
+const ANSWER_MAX_BYTES = 256 << 20;
+
+// Its input has the key, which must not be among a process's arguments.
+const POST_PROGRAM = `
+const { options, body } = JSON.parse(require("fs").readFileSync(0, "utf8"));
+require(options.protocol === "https:" ? "https" : "http")
+  .request(options, (response) => process.exit(response.statusCode === 200 ? 0 : 1))
+  .end(body);`;
+
+/**
+ * An id may have come from an agent, and must not lead to another route.
+ * @param {string} collection
+ * @param {string} id
+ */
+export function itemPath(collection, id, action = "") {
+  if (!/^\w+$/.test(id)) {
+    const detail = `that is not an id of one of the ${collection}`;
+    throw new InvalidRequestError("invalid_request", detail);
+  }
+  return `/v1/${collection}/${id}${action}`;
+}
+
+/** @param {Record<string, unknown>} members */
+function queryOf(members) {
+  const pairs = Object.entries(members)
+    .filter(([, value]) => value !== undefined && value !== null)
+    .map(([name, value]) => [name, value instanceof Date ? value.toISOString() : String(value)])
+    .map((pair) => pair.map(encodeURIComponent).join("="));
+  return pairs.length ? `?${pairs.join("&")}` : "";
+}
+
+/**
+ * @param {https.RequestOptions} options
+ * @param {string} [body]
+ * @returns {Promise<{ status: number, text: string }>}
+ */
+function exchange(options, body) {
+  return new Promise((resolve, reject) => {
+    const request = (options.protocol === "https:" ? https : http).request(options, (response) => {
+      /** @type {Buffer[]} */
+      const chunks = [];
+      let size = 0;
+      response.on("error", reject);
+      response.on("data", (chunk) => {
+        size += chunk.length;
+        if (size > ANSWER_MAX_BYTES) request.destroy(new Error("the answer is too large"));
+        else chunks.push(chunk);
+      });
+      response.on("end", () => {
+        resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() });
+      });
+    });
+    request.on("error", reject);
+    request.on("timeout", () => request.destroy(new Error("timed out")));
+    if (body) request.setHeader("Content-Type", "application/json");
+    request.end(body);
+  });
+}
+
+/** @param {string} text */
+function parseObject(text) {
+  try {
+    const value = JSON.parse(text);
+    return value && typeof value === "object" && !Array.isArray(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Each call has a connection of its own, so none is sent twice, or through an agent's proxy. */
+export class Transport {
+  #target;
+
+  /**
+   * @param {LocalDaemon | RemoteBroker} target
+   * @param {number} timeoutMs
+   */
+  constructor(target, timeoutMs) {
+    this.#target = target;
+    this.timeoutMs = timeoutMs;
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} path
+   * @param {Record<string, unknown>} [members]
+   * @param {CallOptions} [options]
+   * @returns {Promise<any>}
+   */
+  async call(method, path, members = {}, options = {}) {
+    const { status, text } = await this.#send(method, path, members, options);
+    const answer = status === 204 ? {} : parseObject(text);
+    if (status < 200 || status > 299 || !answer) throw fromAnswer(status, answer);
+    return answer;
+  }
+
+  /**
+   * For a process that is ending, whose event loop will not turn again. True if it succeeded.
+   * @param {string} path
+   * @param {Record<string, unknown>} members
+   * @param {number} timeout
+   */
+  postSync(path, members, timeout) {
+    let route;
+    try {
+      route = this.#target.route(path);
+      const headers = { ...route.options.headers, "Content-Type": "application/json" };
+      const options = { ...route.options, method: "POST", headers, agent: false };
+      const input = JSON.stringify({ options, body: JSON.stringify(members) });
+      const env = { ...process.env, NODE_OPTIONS: "", ELECTRON_RUN_AS_NODE: "1" };
+      const child = spawnSync(process.execPath, ["-e", POST_PROGRAM], { input, env, timeout });
+      return child.status === 0;
+    } catch {
+      return false;
+    } finally {
+      route?.release?.();
+    }
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} path
+   * @param {Record<string, unknown>} members
+   * @param {CallOptions} options
+   * @returns {ReturnType<typeof exchange>}
+   */
+  async #send(method, path, members, options) {
+    const { timeoutMs: timeout = this.timeoutMs, start = true, signal } = options;
+    const target = this.#target;
+    const hasBody = method !== "GET" && method !== "DELETE";
+    const body = hasBody ? JSON.stringify(members) : undefined;
+    const query = hasBody ? "" : queryOf(members);
+    let route;
+    try {
+      route = target.route(path + query);
+      return await exchange({ ...route.options, method, timeout, signal, agent: false }, body);
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (target instanceof LocalDaemon && ["ENOENT", "ECONNREFUSED"].includes(codeOf(error))) {
+        if (!start) {
+          const detail = "the daemon is not running";
+          throw new UnavailableError("not_running", detail, "Run 'locum serve'.");
+        }
+        await target.start();
+        return await this.#send(method, path, members, { ...options, start: false });
+      }
+      throw error instanceof LocumError ? error : this.#explain(error);
+    } finally {
+      route?.release?.();
+    }
+  }
+
+  /** @param {unknown} error */
+  #explain(error) {
+    const { name, hint } = this.#target;
+    if (/CERT|UNABLE_TO_VERIFY/.test(codeOf(error))) {
+      return new ConfigurationError(
+        "broker_untrusted",
+        `cannot verify ${name}: ${messageOf(error)}`,
+        "Set LOCUM_CA_FILE, or caFile, to the CA of the broker's certificate.",
+      );
+    }
+    const detail = `cannot reach ${name}: ${messageOf(error)}`;
+    return new UnavailableError("broker_unreachable", detail, hint);
+  }
+}
