@@ -418,6 +418,24 @@ def test_a_family_has_only_so_many_waiting(hasty):
     hasty.ask("/held/more", token=child)
 
 
+@pytest.mark.parametrize("state", ["pending", "all"])
+def test_the_list_pages_in_either_order(hasty, state):
+    ids = [hasty.ask(f"/held/{number}") for number in range(5)]
+    hasty.locum.cli("approval", "deny", ids[2])
+
+    def listed(order):
+        path = f"/v1/approvals?token_id={hasty.token.id}&state={state}&order={order}&limit=3"
+        first = hasty.locum.api("GET", path)
+        second = hasty.locum.api("GET", f"{path}&cursor={first['next']}")
+        assert second["next"] is None
+        return [(item["created_at"], item["id"]) for item in first["items"] + second["items"]]
+
+    oldest_first = listed("asc")
+    assert len(set(oldest_first)) == {"pending": 4, "all": 5}[state]
+    assert oldest_first == sorted(oldest_first)
+    assert listed("desc") == oldest_first[::-1]
+
+
 def test_more_tokens_do_not_make_more_room(hasty):
     key = add_identity(hasty.locum, "fleet", "agent", scopes=["careful"])
     codes = []
