@@ -14,11 +14,16 @@ import { PAGES } from "./pages/index.js";
 /** @typedef {import("./lib/router.js").Page} Page */
 /** @typedef {import("./pages/index.js").PageEntry} PageEntry */
 
-const WAITING_POLL_MS = 3000;
+const WAITING_POLL_MS = 2000;
 const WAITING_COUNTED = 99;
 
 export function brand() {
-  return h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 28, height: 28 }), "Locum");
+  return h(
+    "div",
+    { class: "brand" },
+    h("img", { src: "icon.svg", alt: "", width: 28, height: 28 }),
+    "Locum",
+  );
 }
 
 /**
@@ -33,9 +38,17 @@ function account(me, signedOut) {
     history.replaceState(null, "", location.pathname);
     signedOut(failure);
   };
-  return h("div", { class: "account" },
-    h("div", { class: "row spread" }, h("strong", { title: me.name }, me.name), badge(me.role, "info")),
-    h("div", { class: "row spread" }, themePicker(), button("Sign out", signOut, "quiet")));
+  return h(
+    "div",
+    { class: "account" },
+    h(
+      "div",
+      { class: "row spread" },
+      h("strong", { title: me.name }, me.name),
+      badge(me.role, "info"),
+    ),
+    h("div", { class: "row spread" }, themePicker(), button("Sign out", signOut, "quiet")),
+  );
 }
 
 /**
@@ -44,15 +57,33 @@ function account(me, signedOut) {
  */
 async function renderPage(entry, page) {
   if (!entry) {
-    fill(page.root, header("Not found"), card(null, empty("There is no such page", "Choose one from the menu.")));
+    fill(
+      page.root,
+      header("Not found"),
+      card(null, empty("There is no such page", "Choose one from the menu.")),
+    );
   } else if (!entry.roles.includes(page.me.role)) {
-    fill(page.root, header(entry.title),
-      card(null, empty(`Not for the role ${page.me.role}`, `These roles see this page: ${entry.roles.join(", ")}.`)));
+    fill(
+      page.root,
+      header(entry.title),
+      card(
+        null,
+        empty(
+          `Not for the role ${page.me.role}`,
+          `These roles see this page: ${entry.roles.join(", ")}.`,
+        ),
+      ),
+    );
   } else {
     try {
       await (await entry.load()).render(page);
     } catch (error) {
-      fill(page.root, header(entry.title), problem(error), h("div", { class: "row" }, button("Try again", page.reload)));
+      fill(
+        page.root,
+        header(entry.title),
+        problem(error),
+        h("div", { class: "row" }, button("Try again", page.reload)),
+      );
     }
   }
 }
@@ -68,11 +99,19 @@ export function openFrame(app, me, signal, signedOut) {
   const main = h("main", { tabindex: -1 });
   const waiting = h("span", { class: "waiting", hidden: true });
   const links = offered.map((entry) =>
-    h("a", { href: href(entry.name) }, icon(entry.name), entry.title, entry.name === "approvals" && waiting));
+    h(
+      "a",
+      { href: href(entry.name) },
+      icon(entry.name),
+      entry.title,
+      entry.name === "approvals" && waiting,
+    ),
+  );
   let shown = new AbortController();
   let title = "";
 
-  const setTitle = () => (document.title = `${waiting.hidden ? "" : `(${waiting.textContent}) `}${title} · Locum`);
+  const setTitle = () =>
+    (document.title = `${waiting.hidden ? "" : `(${waiting.textContent}) `}${title} · Locum`);
 
   const countWaiting = async () => {
     const { items, next } = await get("/v1/approvals", { limit: WAITING_COUNTED }, signal);
@@ -87,37 +126,62 @@ export function openFrame(app, me, signal, signedOut) {
     shown = new AbortController();
     const { name, arg, query } = currentRoute();
     const entry = name ? PAGES.find((candidate) => candidate.name === name) : offered[0];
-    const page = { root: h("div", { class: "page" }), me, arg, query, signal: shown.signal, reload: show };
+    const page = {
+      root: h("div", { class: "page" }),
+      me,
+      arg,
+      query,
+      signal: shown.signal,
+      reload: show,
+    };
 
     links.forEach((link, index) => (link.ariaCurrent = offered[index] === entry ? "page" : null));
     main.ariaBusy = "true";
     await renderPage(entry, page);
     if (page.signal.aborted) return;
-    const hadFocus = main.contains(document.activeElement);
     fill(main, page.root);
     main.ariaBusy = null;
-    if (hadFocus && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
     title = entry?.title ?? "Not found";
     setTitle();
   };
 
-  addEventListener("hashchange", async () => {
-    if (signal.aborted) return;
-    closeDialogs();
-    await show();
-    if (main.contains(document.activeElement) && document.activeElement !== main) return;
-    main.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }, { signal });
+  addEventListener(
+    "hashchange",
+    async ({ oldURL, newURL }) => {
+      closeDialogs();
+      await show();
+      // A change of tab or filter leaves the user where they were.
+      const samePage = oldURL.split("?")[0] === newURL.split("?")[0];
+      if (samePage && main.querySelector(":focus")) return;
+      main.focus({ preventScroll: true });
+      scrollTo(0, 0);
+    },
+    { signal },
+  );
   signal.addEventListener("abort", () => shown.abort());
 
-  fill(app, h("div", { class: "frame" },
-    h("header", { class: "side" },
-      h("button", { type: "button", class: "button skip", onclick: () => main.focus() }, "Skip to the page"),
-      brand(),
-      h("nav", { class: "menu", "aria-label": "Pages" }, links),
-      account(me, signedOut)),
-    main));
-  if (offered.some((entry) => entry.name === "approvals")) poll(signal, WAITING_POLL_MS, countWaiting, { always: true });
+  fill(
+    app,
+    h(
+      "div",
+      { class: "frame" },
+      h(
+        "header",
+        { class: "side" },
+        h(
+          "button",
+          { type: "button", class: "button skip", onclick: () => main.focus() },
+          "Skip to the page",
+        ),
+        brand(),
+        h("nav", { class: "menu", "aria-label": "Pages" }, links),
+        account(me, signedOut),
+      ),
+      main,
+    ),
+  );
+  if (offered.some((entry) => entry.name === "approvals")) {
+    poll(signal, WAITING_POLL_MS, countWaiting, { always: true });
+  }
   show();
 }

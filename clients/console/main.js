@@ -34,7 +34,13 @@ async function start(failure) {
 }
 
 session.events.addEventListener("ended", () =>
-  start(new ApiError(401, { detail: "your session has ended", hint: "Sign in again to go on where you were." })));
+  start(
+    new ApiError(401, {
+      detail: "your session has ended",
+      hint: "Sign in again to go on where you were.",
+    }),
+  ),
+);
 addEventListener("hashchange", () => linkCode() && start());
 setInterval(refreshTimes, 5000);
 applyTheme();

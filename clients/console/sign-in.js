@@ -11,7 +11,8 @@ export function linkCode() {
 
 /** @param {string} key It is sent once, and not kept. */
 export async function signIn(key) {
-  if (!/^[!-~]+$/.test(key)) throw new Error("that is not a key: paste it whole, with nothing around it");
+  if (!/^[!-~]+$/.test(key))
+    throw new Error("that is not a key: paste it whole, with nothing around it");
   session.keep((await call("POST", "/v1/sessions", { key })).key);
 }
 
@@ -22,7 +23,12 @@ export async function signIn(key) {
  */
 export function showSignIn(app, failure, signedIn) {
   const status = h("div", null, failure ? problem(failure) : null);
-  const key = h("input", { type: "password", required: true, autocomplete: "off", spellcheck: "false" });
+  const key = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    spellcheck: "false",
+  });
   const submit = h("button", { class: "button primary" }, "Sign in");
 
   /** @param {SubmitEvent} event */
@@ -41,16 +47,31 @@ export function showSignIn(app, failure, signedIn) {
   };
 
   document.title = "Sign in · Locum";
-  fill(app, h("main", { class: "sign-in" },
-    brand(),
-    card(null,
-      h("h1", null, "Sign in"),
-      status,
-      h("p", { class: "muted" }, "Run this in a terminal, and it opens a one-time link."),
-      copyable("locum console"),
-      h("p", { class: "divider" }, "or"),
-      h("form", { class: "stack", onsubmit },
-        field("Identity key", key, ["From ", h("code", null, "locum identity add"), ". The browser does not keep it."]),
-        submit))));
+  fill(
+    app,
+    h(
+      "main",
+      { class: "sign-in" },
+      brand(),
+      card(
+        null,
+        h("h1", null, "Sign in"),
+        status,
+        h("p", { class: "muted" }, "Run this in a terminal, and it opens a one-time link."),
+        copyable("locum console"),
+        h("p", { class: "divider" }, "or"),
+        h(
+          "form",
+          { class: "stack", onsubmit },
+          field("Identity key", key, [
+            "From ",
+            h("code", null, "locum identity add"),
+            ". The console does not keep it.",
+          ]),
+          submit,
+        ),
+      ),
+    ),
+  );
   key.focus();
 }

@@ -64,7 +64,10 @@ export function trafficChart(open) {
     chosen = index === null ? null : Math.min(Math.max(index, 0), last);
     const bucket = buckets[chosen ?? last];
     if (!bucket) return;
-    const [allowed, refused] = [`${count(bucket.allowed)} allowed`, `${count(bucket.refused)} refused`];
+    const [allowed, refused] = [
+      `${count(bucket.allowed)} allowed`,
+      `${count(bucket.refused)} refused`,
+    ];
 
     bars.ariaValueMax = String(last);
     bars.ariaValueNow = String(chosen ?? last);
@@ -73,13 +76,16 @@ export function trafficChart(open) {
     tip.hidden = chosen === null;
     tip.style.setProperty("--at", String(((chosen ?? last) + 0.5) / buckets.length));
     tip.classList.toggle("leftward", (chosen ?? last) > last / 2);
-    fill(tip,
+    fill(
+      tip,
       h("strong", null, when(bucket, format)),
       h("span", { class: "key allowed" }, allowed),
-      h("span", { class: "key refused" }, refused));
+      h("span", { class: "key refused" }, refused),
+    );
   };
 
-  const openChosen = () => chosen !== null && buckets[chosen] && open(/** @type {Bucket} */ (buckets[chosen]));
+  const openChosen = () =>
+    chosen !== null && buckets[chosen] && open(/** @type {Bucket} */ (buckets[chosen]));
 
   /** @param {MouseEvent} event */
   const point = (event) => {
@@ -98,7 +104,9 @@ export function trafficChart(open) {
   bars.addEventListener("blur", () => choose(null));
   bars.addEventListener("keydown", (event) => {
     const from = chosen ?? buckets.length;
-    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: buckets.length }[event.key];
+    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: buckets.length }[
+      event.key
+    ];
     if (event.key === "Enter") openChosen();
     if (to === undefined || event.altKey) return;
     event.preventDefault();
@@ -111,13 +119,37 @@ export function trafficChart(open) {
    */
   const draw = (latest, timeFormat) => {
     const top = axisTop(Math.max(...latest.map((bucket) => bucket.allowed + bucket.refused)));
-    const labelled = latest.filter((_, index) => index % Math.ceil(latest.length / TIME_LABELS) === 0);
+    const labelled = latest.filter(
+      (_, index) => index % Math.ceil(latest.length / TIME_LABELS) === 0,
+    );
     [buckets, format] = [latest, timeFormat];
-    fill(scale, [top, top / 2, 0].map((value) => h("span", null, value.toLocaleString("en", { notation: "compact" }))));
-    fill(bars, latest.map((bucket) => h("div", null, segment("refused", bucket, top), segment("allowed", bucket, top))));
-    fill(times, labelled.map((bucket) => h("span", null, when(bucket, format))));
+    fill(
+      scale,
+      [top, top / 2, 0].map((value) =>
+        h("span", null, value.toLocaleString("en", { notation: "compact" })),
+      ),
+    );
+    fill(
+      bars,
+      latest.map((bucket) =>
+        h("div", null, segment("refused", bucket, top), segment("allowed", bucket, top)),
+      ),
+    );
+    fill(
+      times,
+      labelled.map((bucket) => h("span", null, when(bucket, format))),
+    );
     choose(chosen);
   };
 
-  return { element: h("div", { class: "chart" }, scale, h("div", { class: "chart-plot" }, bars, tip), times), draw };
+  return {
+    element: h(
+      "div",
+      { class: "chart" },
+      scale,
+      h("div", { class: "chart-plot" }, bars, tip),
+      times,
+    ),
+    draw,
+  };
 }

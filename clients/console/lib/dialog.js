@@ -1,6 +1,6 @@
 // Modal dialogs. The browser traps the focus in them, and gives it back.
 
-import { fill, h } from "./dom.js";
+import { fill, h, refocus } from "./dom.js";
 import { button, problem } from "./ui.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -20,11 +20,15 @@ export function ask({ title, body, action = "Save", danger = false, submit }) {
   const failure = h("div");
   const confirm = h("button", { class: `button ${danger ? "danger solid" : "primary"}` }, action);
   const cancel = button(submit ? "Cancel" : "Close", () => confirm.ariaBusy || dialog.close());
-  const form = h("form", null,
+  const form = h(
+    "form",
+    null,
     h("h2", null, title),
     h("div", { class: "stack" }, body, failure),
-    h("div", { class: "row dialog-actions" }, cancel, submit && confirm));
+    h("div", { class: "row dialog-actions" }, cancel, submit && confirm),
+  );
   const dialog = h("dialog", { "aria-label": title }, form);
+  const opener = document.activeElement;
   let done = false;
 
   form.addEventListener("submit", async (event) => {
@@ -48,7 +52,10 @@ export function ask({ title, body, action = "Save", danger = false, submit }) {
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
+      const main = document.querySelector("main");
       dialog.remove();
+      // A page that keeps itself up to date may have replaced the opener.
+      if (main && opener && !opener.isConnected) refocus(main, opener);
       resolve(done);
     });
   });

@@ -55,8 +55,10 @@ function assign(element, attributes) {
     if (value === null || value === undefined) continue;
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (name === "value") Object.assign(element, { value });
-    else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
-    else if (name === "title" || name === "aria-label") element.setAttribute(name, inert(String(value)));
+    else if (typeof value === "boolean" && !name.startsWith("aria-"))
+      element.toggleAttribute(name, value);
+    else if (name === "title" || name === "aria-label")
+      element.setAttribute(name, inert(String(value)));
     else element.setAttribute(name, String(value));
   }
 }
@@ -95,9 +97,21 @@ export function svg(tag, attributes = null, ...children) {
  */
 export function fill(element, ...children) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
-  const key = focused?.getAttribute("data-key");
   element.replaceChildren();
   append(element, children);
-  const successor = key ? element.querySelector(`[data-key="${CSS.escape(key)}"]`) : null;
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  if (focused) refocus(element, focused);
+}
+
+/**
+ * Focuses what has taken the place of `former` in `area`; failing that, the page.
+ * @param {Element} area
+ * @param {Element} former
+ */
+export function refocus(area, former) {
+  const key = former.getAttribute("data-key");
+  const successor = former.isConnected
+    ? former
+    : key && area.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  const target = successor || area.closest("dialog, main");
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }

@@ -1,7 +1,12 @@
 // Numbers and times, as people say them.
 
 /** @type {[string, number][]} */
-const TIME_UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const TIME_UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 /** @param {number} number */
 export function count(number) {

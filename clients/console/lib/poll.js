@@ -1,7 +1,10 @@
 // Keeps part of a page up to date.
 
 import { fill, h } from "./dom.js";
-import { problem } from "./ui.js";
+import { notice, problem } from "./ui.js";
+
+const SLOW_MS = 10000;
+const STALE = "What you see may be out of date.";
 
 /**
  * Calls `update` with a pause between calls, while the tab is in view, until `signal` aborts.
@@ -15,18 +18,32 @@ export function poll(signal, pauseMs, update, { always = false } = {}) {
   const status = h("div");
   const turn = async () => {
     if (signal.aborted) return;
+    const slow = setTimeout(
+      () => fill(status, notice("warn", `The broker is slow to answer. ${STALE}`)),
+      SLOW_MS,
+    );
     try {
       if (always || !document.hidden) await update();
       fill(status);
     } catch (error) {
       const shown = problem(error);
-      shown.append(" What you see may be out of date. Still trying.");
+      shown.append(` ${STALE} Still trying.`);
       if (!signal.aborted && status.textContent !== shown.textContent) fill(status, shown);
     }
+    clearTimeout(slow);
     setTimeout(turn, pauseMs);
   };
   setTimeout(turn, always ? 0 : pauseMs);
   return status;
+}
+
+/**
+ * Wraps `update` so that its calls never overlap, and an old answer never replaces a newer one.
+ * @param {() => Promise<void>} update
+ */
+export function inTurn(update) {
+  let last = Promise.resolve();
+  return () => (last = last.then(update, update));
 }
 
 /**

@@ -45,6 +45,7 @@ function decode(text) {
 }
 
 export function currentRoute() {
-  const [, name = "", arg = "", query = ""] = /^#\/([^/?]*)\/?([^?]*)(.*)$/.exec(location.hash) ?? [];
+  const [, name = "", arg = "", query = ""] =
+    /^#\/([^/?]*)\/?([^?]*)(.*)$/.exec(location.hash) ?? [];
   return { name, arg: decode(arg), query: new URLSearchParams(query) };
 }

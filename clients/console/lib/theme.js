@@ -9,8 +9,11 @@ export function applyTheme() {
 }
 
 export function themePicker() {
-  const picker = h("select", { "aria-label": "Theme", value: document.documentElement.dataset.theme },
-    ["Auto", "Light", "Dark"].map((name) => h("option", { value: name.toLowerCase() }, name)));
+  const picker = h(
+    "select",
+    { "aria-label": "Theme", value: document.documentElement.dataset.theme },
+    ["Auto", "Light", "Dark"].map((name) => h("option", { value: name.toLowerCase() }, name)),
+  );
   picker.addEventListener("change", () => {
     localStorage.setItem(THEME_ITEM, picker.value);
     applyTheme();

@@ -17,9 +17,12 @@ let fieldsMade = 0;
  * @param {...Child} actions
  */
 export function header(title, lede, ...actions) {
-  return h("header", { class: "page-header" },
+  return h(
+    "header",
+    { class: "page-header" },
     h("div", null, h("h1", null, title), lede && h("p", { class: "muted" }, lede)),
-    h("div", { class: "row" }, ...actions));
+    h("div", { class: "row" }, ...actions),
+  );
 }
 
 /**
@@ -39,12 +42,35 @@ export function card(title, ...children) {
  */
 export function table(label, columns, rows) {
   const titles = columns.map((column) =>
-    h("th", { scope: "col", class: column.class }, column.title || h("span", { class: "spoken" }, "Actions")));
+    h(
+      "th",
+      { scope: "col", class: column.class },
+      column.title || h("span", { class: "spoken" }, "Actions"),
+    ),
+  );
   const lines = rows.map((row) =>
-    h("tr", null, columns.map((column) =>
-      h("td", { class: column.class, "data-title": column.title }, h("div", null, column.cell(row))))));
-  return h("div", { class: "table" },
-    h("table", { "aria-label": label }, h("thead", null, h("tr", null, titles)), h("tbody", null, lines)));
+    h(
+      "tr",
+      null,
+      columns.map((column) =>
+        h(
+          "td",
+          { class: column.class, "data-title": column.title },
+          h("div", null, column.cell(row)),
+        ),
+      ),
+    ),
+  );
+  return h(
+    "div",
+    { class: "table" },
+    h(
+      "table",
+      { "aria-label": label },
+      h("thead", null, h("tr", null, titles)),
+      h("tbody", null, lines),
+    ),
+  );
 }
 
 /**
@@ -57,7 +83,11 @@ export function badge(text, tone = "plain") {
 
 /** @param {string[]} names */
 export function chips(names) {
-  return h("span", { class: "chips" }, names.map((name) => h("code", { class: "chip" }, name)));
+  return h(
+    "span",
+    { class: "chips" },
+    names.map((name) => h("code", { class: "chip" }, name)),
+  );
 }
 
 /**
@@ -90,10 +120,13 @@ export function button(label, action, kind = "") {
 export function field(label, control, hint) {
   control.id ||= `field-${++fieldsMade}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
-  return h("div", { class: "field" },
+  return h(
+    "div",
+    { class: "field" },
     h("label", { for: control.id }, label),
     control,
-    hint && h("p", { id: `${control.id}-hint`, class: "hint" }, hint));
+    hint && h("p", { id: `${control.id}-hint`, class: "hint" }, hint),
+  );
 }
 
 /**
@@ -102,11 +135,14 @@ export function field(label, control, hint) {
  * @param {string} [command] What to run so that there is something to see.
  */
 export function empty(title, text, command) {
-  return h("div", { class: "empty" },
+  return h(
+    "div",
+    { class: "empty" },
     icon("inbox"),
     h("p", { class: "empty-title" }, title),
     h("p", { class: "muted" }, text),
-    command && copyable(command));
+    command && copyable(command),
+  );
 }
 
 /** @param {unknown} error */
@@ -117,8 +153,14 @@ export function wasAborted(error) {
 /** @param {unknown} error */
 function explain(error) {
   const hint = error instanceof ApiError ? error.hint : "";
-  const quoted = hint.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
-  return [h("strong", null, sentence(error instanceof Error ? error.message : String(error))), " ", quoted];
+  const quoted = hint
+    .split(/['`](locum [^'`]*)['`]/)
+    .map((part, index) => (index % 2 ? h("code", null, part) : part));
+  return [
+    h("strong", null, sentence(error instanceof Error ? error.message : String(error))),
+    " ",
+    quoted,
+  ];
 }
 
 /** @param {unknown} error */
@@ -139,9 +181,13 @@ export function notice(tone, ...children) {
  * @param {[string, Child][]} pairs
  */
 export function facts(pairs) {
-  return h("dl", { class: "facts" },
-    pairs.filter(([, value]) => value || value === 0)
-      .map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))));
+  return h(
+    "dl",
+    { class: "facts" },
+    pairs
+      .filter(([, value]) => value || value === 0)
+      .map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))),
+  );
 }
 
 /**
@@ -149,9 +195,17 @@ export function facts(pairs) {
  * @param {[text: string, address: string, current: boolean][]} choices
  */
 export function tabs(label, choices) {
-  return h("nav", { class: "tabs", "aria-label": label },
+  return h(
+    "nav",
+    { class: "tabs", "aria-label": label },
     choices.map(([text, address, current]) =>
-      h("a", { href: address, "aria-current": current ? "true" : null, "data-key": `${label}:${text}` }, text)));
+      h(
+        "a",
+        { href: address, "aria-current": current ? "true" : null, "data-key": `${label}:${text}` },
+        text,
+      ),
+    ),
+  );
 }
 
 /**
@@ -160,9 +214,12 @@ export function tabs(label, choices) {
  * @param {string | null} older Its address, if there is more.
  */
 export function pager(newest, older) {
-  return h("div", { class: "row" },
+  return h(
+    "div",
+    { class: "row" },
     newest && h("a", { class: "button", href: newest }, "Back to the newest"),
-    older && h("a", { class: "button", href: older }, "Older"));
+    older && h("a", { class: "button", href: older }, "Older"),
+  );
 }
 
 /**

@@ -54,10 +54,34 @@ export function stateBadge({ state }) {
 function unreadPart({ body_shown, body_bytes }) {
   const size = bytes(body_bytes ?? 0);
   if (body_shown === "start") {
-    return notice("warn", `Only the start of this ${size} body is shown. An approval covers the rest too: deny what you cannot read.`);
+    return notice(
+      "warn",
+      `Only the start of this ${size} body is shown. `,
+      "An approval covers the rest too: deny what you cannot read.",
+    );
   }
-  if (body_shown === "none") return notice("warn", `This ${size} body is compressed, and cannot be shown. Deny what you cannot read.`);
-  return body_shown === "refs" && notice("info", "These are the push's ref commands. Its commits are not shown.");
+  if (body_shown === "none")
+    return notice(
+      "warn",
+      `This ${size} body is compressed, and cannot be shown. Deny what you cannot read.`,
+    );
+  return (
+    body_shown === "refs" &&
+    notice("info", "These are the push's ref commands. Its commits are not shown.")
+  );
+}
+
+/**
+ * @param {Approval} approval
+ * @param {Me} me
+ */
+function caption({ headers, body_bytes, secret }, me) {
+  if (me.role === "auditor") return "An auditor does not see the query, the headers or the body.";
+  if (!headers) return "Its query, headers and body are no longer kept.";
+  return [
+    body_bytes ? `The body is ${bytes(body_bytes)}.` : "It has no body.",
+    secret && [" It goes out with the secret ", h("code", { class: "chip" }, secret), "."],
+  ];
 }
 
 /**
@@ -67,18 +91,17 @@ function unreadPart({ body_shown, body_bytes }) {
  * @param {Me} me
  */
 function heldRequest(approval, me) {
-  const { method, url, query, headers, body, body_bytes } = approval;
+  const { method, url, query, headers, body } = approval;
   return [
-    h("div", { class: "wire" },
+    h(
+      "div",
+      { class: "wire" },
       h("p", { class: "target" }, h("b", null, method), " ", url, query),
       headers?.length ? h("pre", { class: "wire-headers" }, headers.join("\n")) : null,
-      body && h("pre", null, body)),
+      body && h("pre", null, body),
+    ),
     unreadPart(approval),
-    me.role === "auditor"
-      ? h("p", { class: "hint" }, "An auditor does not see the query, the headers or the body.")
-      : h("p", { class: "hint" },
-        !headers ? "Its query, headers and body are no longer kept." : body_bytes ? `The body has ${bytes(body_bytes)}.` : "It has no body.",
-        approval.secret && headers && [" Locum adds the secret ", h("code", null, approval.secret), " as it sends the request."]),
+    h("p", { class: "hint" }, caption(approval, me)),
   ];
 }
 
@@ -86,8 +109,13 @@ function heldRequest(approval, me) {
 function proposedRule({ rule, secret }) {
   return [
     h("div", { class: "wire" }, h("p", { class: "target" }, rule)),
-    h("p", { class: "hint" }, "If you approve, this token may make any number of calls that match the rule, ",
-      secret ? ["with the secret ", h("code", null, secret)] : "with no secret", ", until it ends."),
+    h(
+      "p",
+      { class: "hint" },
+      "If you approve, this token may make every call that matches the rule, ",
+      secret ? ["with the secret ", h("code", null, secret)] : "with no secret",
+      ", until it ends.",
+    ),
   ];
 }
 
@@ -113,16 +141,31 @@ function decision({ id, state, kind }, changed) {
     toast(verb === "approve" ? "Approved." : "Denied.");
     await changed();
   };
-  const controls = h("div", { class: "stack" },
+  const controls = h(
+    "div",
+    { class: "stack" },
     failure,
-    field("Reason", reason, "Optional. It goes in the audit, and the agent is told the reason for a denial."),
-    h("div", { class: "row" },
+    field(
+      "Reason",
+      reason,
+      "Optional. It goes in the audit, and the agent is told the reason for a denial.",
+    ),
+    h(
+      "div",
+      { class: "row" },
       mayApprove && button("Approve", decide("approve"), "primary"),
-      mayDeny && button("Deny", decide("deny"), "danger")));
+      mayDeny && button("Deny", decide("deny"), "danger"),
+    ),
+  );
 
   // Folded away once decided, so that a double click cannot reverse the decision.
-  return h("div", { class: "decision" },
-    state === "pending" ? controls : h("details", null, h("summary", null, "Change the decision"), controls));
+  return h(
+    "div",
+    { class: "decision" },
+    state === "pending"
+      ? controls
+      : h("details", null, h("summary", null, "Change the decision"), controls),
+  );
 }
 
 /**
@@ -133,21 +176,42 @@ function decision({ id, state, kind }, changed) {
 export function approvalView(approval, me, changed) {
   const { kind, state, token_id, scope, decided_at } = approval;
   const linked = me.role !== "approver";
-  return card(null,
-    h("div", { class: "row spread" },
-      h("h2", { tabindex: -1 }, h("bdi", null, approval.subject || "An agent"),
-        kind === "rule" ? " asks for more access" : " asks to send this request"),
-      stateBadge(approval)),
+  return card(
+    null,
+    h(
+      "div",
+      { class: "row spread" },
+      h(
+        "h2",
+        { tabindex: -1 },
+        h("bdi", null, approval.subject || "An agent"),
+        h(
+          "span",
+          { class: "muted" },
+          kind === "rule" ? " asks for more access" : " asks to send this request",
+        ),
+      ),
+      stateBadge(approval),
+    ),
     kind === "rule" ? proposedRule(approval) : heldRequest(approval, me),
     facts([
       ["The agent says", approval.reason],
       ["Held by the rule", kind === "request" && approval.rule && h("code", null, approval.rule)],
       ["Scope", scope && (linked ? h("a", { href: href("scopes", scope) }, scope) : scope)],
-      ["Token", h(linked ? "a" : "span", { class: "mono", href: linked ? href("tokens", token_id) : null }, token_id)],
+      [
+        "Token",
+        h(
+          linked ? "a" : "span",
+          { class: "mono", href: linked ? href("tokens", token_id) : null },
+          token_id,
+        ),
+      ],
+      ["Approval", h("code", null, approval.id)],
       ["Asked", time(approval.created_at)],
       ["Expires", (state === "pending" || state === "denied") && time(approval.expires_at)],
       ["Decided", decided_at && [time(decided_at), " by ", approval.decided_by]],
       ["Because", approval.decision_reason],
     ]),
-    me.role !== "auditor" && decision(approval, changed));
+    me.role !== "auditor" && decision(approval, changed),
+  );
 }

@@ -3,7 +3,7 @@
 
 import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { onChange, poll } from "../lib/poll.js";
+import { inTurn, onChange, poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
 import { card, empty, header, pager, tabs, time } from "../lib/ui.js";
 import { approvalView, stateBadge } from "./approval.js";
@@ -11,29 +11,48 @@ import { approvalView, stateBadge } from "./approval.js";
 /** @typedef {import("./approval.js").Approval} Approval */
 /** @typedef {import("../lib/router.js").Page} Page */
 
-const POLL_MS = 2000;
+const WAITING_POLL_MS = 2000;
+const HISTORY_POLL_MS = 10000;
 const PAGE_LENGTH = 50;
+const EXAMPLE = "locum scope add work --secret github --approve 'PUT api.github.com'";
 
 /**
  * @param {Approval} approval
  * @param {string} address
- * @param {boolean} open
+ * @param {{open: boolean, history: boolean}} options
  */
-function entry(approval, address, open) {
-  return h("li", null,
-    h("a", { href: address, "aria-current": open ? "true" : null, "data-key": approval.id },
-      h("span", { class: "row spread" },
+function entry(approval, address, { open, history }) {
+  return h(
+    "li",
+    null,
+    h(
+      "a",
+      { href: address, "aria-current": open ? "true" : null, "data-key": approval.id },
+      h(
+        "span",
+        { class: "row spread" },
         h("strong", null, approval.subject || approval.token_id),
-        h("span", { class: "hint" }, time(approval.created_at))),
+        h("span", { class: "hint" }, time(approval.created_at)),
+      ),
       h("span", { class: "target" }, approval.summary),
-      approval.state !== "pending" && h("span", null, stateBadge(approval))));
+      history && h("span", null, stateBadge(approval)),
+    ),
+  );
 }
 
-/** @param {boolean} history */
-function nothing(history) {
-  return card(null, empty(history ? "No approvals yet" : "Nothing is waiting",
-    "A call that matches a scope's approve rule waits here for a person, as does an agent that asks for more access.",
-    "locum scope add work --secret github --approve 'PUT api.github.com/repos/*/*/pulls/*/merge'"));
+/**
+ * @param {boolean} history
+ * @param {import("../lib/router.js").Me} me
+ */
+function nothing(history, me) {
+  return card(
+    null,
+    empty(
+      history ? "No approvals yet" : "Nothing is waiting",
+      "A call that matches a scope's approve rule waits here, as does an agent that asks for more access.",
+      me.role === "admin" ? EXAMPLE : undefined,
+    ),
+  );
 }
 
 /** @param {Page} page */
@@ -44,9 +63,10 @@ export async function render(page) {
   const place = { show: history ? "history" : null, cursor };
   const filter = history ? { state: "all", order: "desc", cursor } : {};
   const list = h("div", { class: "stack" });
-  const detail = h("div", { class: "stack" });
-  const columns = h("div", { class: "queue" }, list, detail);
-  const none = nothing(history);
+  const detail = h("div");
+  const onward = h("a", { class: "button", hidden: true }, "Next that is waiting →");
+  const columns = h("div", { class: "queue" }, list, h("div", { class: "stack" }, detail, onward));
+  const none = nothing(history, me);
   /** @type {Approval[]} */
   let listed = [];
   /** @type {Approval | undefined} */
@@ -54,14 +74,29 @@ export async function render(page) {
   let openId = page.arg;
 
   const drawList = onChange(({ items, next }) =>
-    fill(list,
+    fill(
+      list,
       items.length > 0
-        ? h("ul", { class: "queue-list", "aria-label": "Approvals" }, items.map((/** @type {Approval} */ approval) =>
-          entry(approval, href("approvals", approval.id, place), approval.id === openId)))
+        ? h(
+            "ul",
+            { class: "queue-list", "aria-label": "Approvals" },
+            items.map((/** @type {Approval} */ approval) =>
+              entry(approval, href("approvals", approval.id, place), {
+                open: approval.id === openId,
+                history,
+              }),
+            ),
+          )
         : h("p", { class: "queue-done muted" }, "Nothing else is waiting."),
       history
-        ? pager(cursor && href("approvals", null, { show: "history" }), next && href("approvals", null, { ...place, cursor: next }))
-        : next && h("p", { class: "hint" }, `These are the ${PAGE_LENGTH} that have waited longest.`)));
+        ? pager(
+            cursor && href("approvals", null, { show: "history" }),
+            next && href("approvals", null, { ...place, cursor: next }),
+          )
+        : next &&
+            h("p", { class: "hint" }, `These are the ${PAGE_LENGTH} that have waited longest.`),
+    ),
+  );
 
   const drawDetail = onChange((/** @type {Approval} */ approval) => {
     const hadFocus = detail.contains(document.activeElement);
@@ -74,13 +109,18 @@ export async function render(page) {
     if (me.role !== "auditor") return get(path`/v1/approvals/${openId}`, {}, signal);
     const known = listed.find(({ id }) => id === openId);
     if (known) return known;
-    const { items } = await get("/v1/approvals", { state: "all", order: "desc", token_id: open?.token_id ?? query.get("token_id") }, signal);
+    const { items } = await get(
+      "/v1/approvals",
+      { state: "all", order: "desc", token_id: open?.token_id ?? query.get("token_id") },
+      signal,
+    );
     const found = items.find((/** @type {Approval} */ { id }) => id === openId);
-    if (!found) throw new Error("that approval is not among the latest: look for it in the history");
+    if (!found)
+      throw new Error("that approval is not among the latest: look for it in the history");
     return found;
   };
 
-  async function update() {
+  const update = inTurn(async () => {
     const answer = await get("/v1/approvals", { ...filter, limit: PAGE_LENGTH }, signal);
     listed = answer.items;
     openId ||= listed[0]?.id ?? "";
@@ -89,13 +129,25 @@ export async function render(page) {
     none.hidden = Boolean(open);
     drawList(answer);
     if (open) drawDetail(open);
-  }
+
+    const following = listed.find(({ id, state }) => state === "pending" && id !== openId);
+    onward.hidden = history || !following || open?.state === "pending";
+    onward.href = href("approvals", following?.id);
+  });
 
   await update();
-  fill(page.root,
-    header("Approvals", "Calls that wait for a person. You decide on the exact request, once.",
-      tabs("Show", [["Waiting", href("approvals"), !history], ["History", href("approvals", null, { show: "history" }), history]])),
-    poll(signal, POLL_MS, update),
+  fill(
+    page.root,
+    header(
+      "Approvals",
+      "Calls that wait for a person. An approval covers one exact request, once.",
+      tabs("Show", [
+        ["Waiting", href("approvals"), !history],
+        ["History", href("approvals", null, { show: "history" }), history],
+      ]),
+    ),
+    poll(signal, history ? HISTORY_POLL_MS : WAITING_POLL_MS, update),
     none,
-    columns);
+    columns,
+  );
 }

@@ -19,12 +19,26 @@ const COUNTED = 100;
 /** @type {Intl.DateTimeFormatOptions} */
 const MINUTE = { hour: "2-digit", minute: "2-digit" };
 
-/** @typedef {{name: string, words: string, step: number, bars: number, format: Intl.DateTimeFormatOptions}} Period */
+/**
+ * @typedef {object} Period
+ * @property {string} name
+ * @property {string} words
+ * @property {number} step The seconds in a bar.
+ * @property {number} bars
+ * @property {Intl.DateTimeFormatOptions} format
+ */
+
 /** @type {Period} */
 const HOUR = { name: "1h", words: "hour", step: 60, bars: 60, format: MINUTE };
 /** @type {Period[]} */
 const PERIODS = [
-  { name: "10m", words: "10 minutes", step: 10, bars: 60, format: { ...MINUTE, second: "2-digit" } },
+  {
+    name: "10m",
+    words: "10 minutes",
+    step: 10,
+    bars: 60,
+    format: { ...MINUTE, second: "2-digit" },
+  },
   HOUR,
   { name: "24h", words: "24 hours", step: 1800, bars: 48, format: MINUTE },
   { name: "7d", words: "7 days", step: 14400, bars: 42, format: { weekday: "short", ...MINUTE } },
@@ -47,9 +61,14 @@ const FEEDS = [
  * @param {string} address
  * @param {string} [tone]
  */
-function tile(label, value, note, address, tone = "") {
-  return h("a", { class: `tile ${tone}`, href: address, "data-key": label },
-    h("span", { class: "muted" }, label), h("strong", null, value), h("span", { class: "hint" }, note));
+function stat(label, value, note, address, tone = "") {
+  return h(
+    "a",
+    { class: `stat ${tone}`, href: address, "data-key": label },
+    h("span", { class: "muted" }, label),
+    h("strong", null, value),
+    h("span", { class: "hint" }, note),
+  );
 }
 
 /** @param {List} list */
@@ -71,19 +90,33 @@ function share(part, whole) {
  * @param {AbortSignal} signal
  */
 function totalsView(period, signal) {
-  const tiles = h("div", { class: "tiles" });
+  const stats = h("div", { class: "stats" });
   const chart = trafficChart(({ time }) =>
-    go(href("audit", null, { type: "request", since: time, until: new Date(Date.parse(time) + period.step * 1000).toISOString() })));
+    go(
+      href("audit", null, {
+        type: "request",
+        since: time,
+        until: new Date(Date.parse(time) + period.step * 1000).toISOString(),
+      }),
+    ),
+  );
 
   const draw = onChange(({ traffic: { allowed, refused, buckets }, tokens, waiting }) => {
     const since = buckets[0].time;
     const last = `in the last ${period.words}`;
-    fill(tiles,
-      tile("Allowed", count(allowed), last, href("audit", null, { decision: "allow", since })),
-      tile("Refused", count(refused), refused ? `${share(refused, allowed + refused)} of calls` : last,
-        href("audit", null, { decision: "deny", since }), refused ? "bad" : ""),
-      tile("Waiting", waiting, "for a person to decide", href("approvals"), waiting === "0" ? "" : "warn"),
-      tile("Active tokens", tokens, "that agents can use now", href("tokens")));
+    fill(
+      stats,
+      stat("Allowed", count(allowed), last, href("audit", null, { decision: "allow", since })),
+      stat(
+        "Refused",
+        count(refused),
+        refused ? `${share(refused, allowed + refused)} of calls` : last,
+        href("audit", null, { decision: "deny", since }),
+        refused ? "bad" : "",
+      ),
+      stat("Waiting", waiting, "for a decision", href("approvals"), waiting === "0" ? "" : "warn"),
+      stat("Active tokens", tokens, "usable now", href("tokens")),
+    );
     chart.draw(buckets, period.format);
   });
 
@@ -95,25 +128,31 @@ function totalsView(period, signal) {
     ]);
     draw({ traffic, tokens, waiting });
   };
-  return { tiles, chart: chart.element, update };
+  return { stats, chart: chart.element, update };
 }
 
 /**
- * What a newcomer should do next.
- * @param {Feed} feed
- * @param {Page} page
+ * @param {import("../lib/router.js").Me} me
+ * @param {{name: string} | undefined} secret Any, if there is one.
  */
-async function nothingYet(feed, { me, signal }) {
-  if (feed !== CALLS) return empty("Nothing has been refused", "A call that no rule allows will show here, with the cause.");
-  const [secret] = (await get("/v1/secrets", { limit: 1 }, signal)).items;
-  if (me.role !== "admin") return empty("No calls yet", "Each call that an agent makes through Locum will show here.");
+function firstSteps(me, secret) {
+  if (me.role !== "admin")
+    return empty("No calls yet", "Each call that an agent makes through Locum will show here.");
   if (secret) {
-    return empty("No calls yet", "Run an agent through Locum, and each call that it makes will show here.",
-      `locum run --scope ${secret.name} -- my-agent`);
+    return empty(
+      "No calls yet",
+      "Run an agent through Locum, and each call that it makes will show here.",
+      `locum run --scope ${secret.name} -- my-agent`,
+    );
   }
-  return empty("Start with a secret",
-    [h("a", { href: href("secrets") }, "Add an API key"), ", and agents can use it without ever seeing it. Or, in a terminal:"],
-    "locum secret add github");
+  return empty(
+    "Start with a secret",
+    [
+      h("a", { href: href("secrets") }, "Add an API key"),
+      ", and agents can use it without ever seeing it. Or, in a terminal:",
+    ],
+    "locum secret add github",
+  );
 }
 
 /**
@@ -121,13 +160,29 @@ async function nothingYet(feed, { me, signal }) {
  * @param {Feed} feed
  * @param {Page} page
  */
-function feedView(feed, page) {
+function feedView(feed, { me, signal }) {
   const element = h("div");
-  const draw = onChange((events) => fill(element, eventTable(events, "Recent activity")));
+  const draw = onChange(({ events, secret }) => {
+    if (events.length > 0) fill(element, eventTable(events, "Recent activity"));
+    else if (feed === CALLS)
+      fill(element, h("div", { class: "first-steps" }, firstSteps(me, secret)));
+    else
+      fill(
+        element,
+        empty(
+          "Nothing has been refused",
+          "A call that no rule allows will show here, with the cause.",
+        ),
+      );
+  });
   const update = async () => {
-    const { items } = await get("/v1/audit", { ...feed.filter, order: "desc", limit: FEED_LENGTH }, page.signal);
-    if (items.length > 0) draw(items);
-    else if (!element.hasChildNodes()) fill(element, await nothingYet(feed, page));
+    const { items: events } = await get(
+      "/v1/audit",
+      { ...feed.filter, order: "desc", limit: FEED_LENGTH },
+      signal,
+    );
+    const secrets = events.length > 0 ? null : await get("/v1/secrets", { limit: 1 }, signal);
+    draw({ events, secret: secrets?.items[0] });
   };
   return { element, update };
 }
@@ -148,23 +203,55 @@ export async function render(page) {
     page.root.classList.toggle("paused", paused);
   });
 
-  fill(page.root,
-    header("Live", "Every call that agents make through Locum, as it ends.",
-      tabs("Period", PERIODS.map((choice) =>
-        [choice.name, href("live", null, { period: choice.name, show: feed.name }), choice === period])),
-      pause),
+  fill(
+    page.root,
+    header(
+      "Live",
+      "Every call that agents make through Locum, as it ends.",
+      tabs(
+        "Period",
+        PERIODS.map((choice) => [
+          choice.name,
+          href("live", null, { period: choice.name, show: feed.name }),
+          choice === period,
+        ]),
+      ),
+      pause,
+    ),
     poll(page.signal, POLL_MS, async () => paused || update()),
-    totals.tiles,
-    card(null,
-      h("div", { class: "row spread" },
+    totals.stats,
+    h(
+      "section",
+      { class: "card traffic" },
+      h(
+        "div",
+        { class: "row spread" },
         h("h2", null, "Traffic"),
-        h("div", { class: "legend" },
-          h("span", { class: "key allowed" }, "Allowed"), h("span", { class: "key refused" }, "Refused"))),
-      totals.chart),
-    card(null,
-      h("div", { class: "row spread" },
+        h(
+          "div",
+          { class: "legend" },
+          h("span", { class: "key allowed" }, "Allowed"),
+          h("span", { class: "key refused" }, "Refused"),
+        ),
+      ),
+      totals.chart,
+    ),
+    card(
+      null,
+      h(
+        "div",
+        { class: "row spread" },
         h("h2", { class: "pulse" }, "Recent activity"),
-        tabs("Show", FEEDS.map((choice) =>
-          [choice.title, href("live", null, { period: period.name, show: choice.name }), choice === feed]))),
-      recent.element));
+        tabs(
+          "Show",
+          FEEDS.map((choice) => [
+            choice.title,
+            href("live", null, { period: period.name, show: choice.name }),
+            choice === feed,
+          ]),
+        ),
+      ),
+      recent.element,
+    ),
+  );
 }

@@ -2,7 +2,7 @@
 
 import { path, post } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { href } from "../lib/router.js";
 import { badge, button, chips, facts, field, table, time, toast } from "../lib/ui.js";
@@ -44,7 +44,11 @@ export function stateBadge({ state, damaged }) {
  * @param {Me} me
  */
 export function mayRevoke(token, me) {
-  return me.role !== "auditor" && token.state !== "revoked" && (token.damaged || Date.parse(token.max_expires_at) > Date.now());
+  return (
+    me.role !== "auditor" &&
+    token.state !== "revoked" &&
+    (token.damaged || Date.parse(token.max_expires_at) > Date.now())
+  );
 }
 
 /**
@@ -57,13 +61,22 @@ export function revokeButton(token, changed) {
     const revoked = await ask({
       title: "Revoke this token?",
       body: [
-        facts([["Subject", token.subject], ["Token", h("code", null, token.id)], ["Scopes", token.scopes && chips(token.scopes)]]),
-        h("p", { class: "muted" }, "It stops working at once, as does every token under it. This cannot be undone."),
+        facts([
+          ["Subject", token.subject],
+          ["Token", h("code", null, token.id)],
+          ["Scopes", token.scopes && chips(token.scopes)],
+        ]),
+        h(
+          "p",
+          { class: "muted" },
+          "It stops working at once, as does every token under it. This cannot be undone.",
+        ),
         field("Reason", reason, "Optional. It goes in the audit."),
       ],
       action: "Revoke",
       danger: true,
-      submit: () => post(path`/v1/tokens/${token.id}/revoke`, { reason: reason.value.trim() || null }),
+      submit: () =>
+        post(path`/v1/tokens/${token.id}/revoke`, { reason: reason.value.trim() || null }),
     });
     if (!revoked) return;
     toast("Revoked.");
@@ -82,7 +95,9 @@ export function revokeButton(token, changed) {
  */
 function arrange(tokens, folded) {
   const listed = new Set(tokens.map(({ id }) => id));
-  const byParent = Map.groupBy(tokens, ({ parent_id }) => (parent_id && listed.has(parent_id) ? parent_id : ""));
+  const byParent = Map.groupBy(tokens, ({ parent_id }) =>
+    parent_id && listed.has(parent_id) ? parent_id : "",
+  );
 
   /** @type {(parent: string, depth: number) => Row[]} */
   const under = (parent, depth) =>
@@ -94,37 +109,57 @@ function arrange(tokens, folded) {
 }
 
 /**
- * @param {Token[]} tokens
+ * Returns a function that draws tokens into `parent`. What the user has folded stays folded.
+ * @param {HTMLElement} parent
  * @param {Me} me
- * @param {object} state
- * @param {Set<string>} state.folded The ids whose children are hidden. The tree changes it.
- * @param {() => Promise<unknown>} state.changed Draws the tree again.
+ * @param {() => Promise<unknown>} changed Called when a token has been revoked.
  */
-export function tokenTree(tokens, me, { folded, changed }) {
+export function tokenTree(parent, me, changed) {
+  /** @type {Set<string>} */
+  const folded = new Set();
+  /** @type {Token[]} */
+  let shown = [];
+
   /** @param {Token} token */
   const fold = ({ id, subject }) =>
-    h("button", {
-      type: "button",
-      class: "fold",
-      "aria-expanded": !folded.has(id),
-      "aria-label": `Children of ${subject || id}`,
-      "data-key": `fold-${id}`,
-      onclick: () => {
-        if (!folded.delete(id)) folded.add(id);
-        return changed();
+    h(
+      "button",
+      {
+        type: "button",
+        class: "fold",
+        "aria-expanded": !folded.has(id),
+        "aria-label": `Children of ${subject || id}`,
+        "data-key": `fold-${id}`,
+        onclick: () => {
+          if (!folded.delete(id)) folded.add(id);
+          draw(shown);
+        },
       },
-    }, icon("chevron"));
+      icon("chevron"),
+    );
 
   /** @param {Row} row */
   const name = ({ token, depth, children }) => {
-    const element = h("div", { class: depth ? "branch child" : "branch" },
+    const element = h(
+      "div",
+      { class: depth ? "branch child" : "branch" },
       children ? fold(token) : h("span", { class: "fold" }),
-      h("div", null,
+      h(
+        "div",
+        null,
         h("a", { href: href("tokens", token.id), "data-key": token.id }, token.subject || token.id),
         depth > 0 && h("span", { class: "spoken" }, `, a child at depth ${depth}`),
         h("p", { class: "hint" }, token.reason || h("code", null, token.id)),
-        depth === 0 && token.parent_id &&
-          h("p", { class: "hint" }, "Child of ", h("a", { class: "mono", href: href("tokens", token.parent_id) }, token.parent_id))));
+        depth === 0 &&
+          token.parent_id &&
+          h(
+            "p",
+            { class: "hint" },
+            "Child of ",
+            h("a", { class: "mono", href: href("tokens", token.parent_id) }, token.parent_id),
+          ),
+      ),
+    );
     element.style.setProperty("--depth", String(depth));
     return element;
   };
@@ -135,12 +170,26 @@ export function tokenTree(tokens, me, { folded, changed }) {
     { title: "Scopes", cell: ({ token }) => chips(token.scopes ?? []) },
     { title: "Issued by", class: "name", cell: ({ token }) => token.actor },
     { title: "State", class: "tight", cell: ({ token }) => stateBadge(token) },
-    { title: "Ends", class: "tight muted", cell: ({ token }) => !token.damaged && time(token.revoked_at ?? token.expires_at) },
+    {
+      title: "Ends",
+      class: "tight muted",
+      cell: ({ token }) => !token.damaged && time(token.revoked_at ?? token.expires_at),
+    },
   ];
   if (me.role !== "auditor") {
-    columns.push({ title: "", class: "tight", cell: ({ token }) => mayRevoke(token, me) && revokeButton(token, changed) });
+    columns.push({
+      title: "",
+      class: "tight",
+      cell: ({ token }) => mayRevoke(token, me) && revokeButton(token, changed),
+    });
   }
-  const element = table("Tokens", columns, arrange(tokens, folded));
-  element.classList.add("tree");
-  return element;
+
+  /** @param {Token[]} tokens */
+  function draw(tokens) {
+    const element = table("Tokens", columns, arrange(tokens, folded));
+    element.classList.add("tree");
+    shown = tokens;
+    fill(parent, element);
+  }
+  return draw;
 }

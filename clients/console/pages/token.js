@@ -4,7 +4,7 @@ import { get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { eventOpener, outcome } from "../lib/events.js";
 import { count } from "../lib/format.js";
-import { onChange, poll } from "../lib/poll.js";
+import { inTurn, onChange, poll } from "../lib/poll.js";
 import { href } from "../lib/router.js";
 import { card, chips, empty, exactTime, facts, header, pager, tabs, time } from "../lib/ui.js";
 import { mayRevoke, revokeButton, stateBadge } from "./token-tree.js";
@@ -43,15 +43,34 @@ function moment(event, tokenId) {
   const [words, tone] = outcome(event);
   const byOther = event.actor && event.actor !== event.token_id;
   const notes = [byOther && `by ${event.actor}`, event.status, event.code].filter(Boolean);
-  return h("li", { class: tone },
+  return h(
+    "li",
+    { class: tone },
     exactTime(event.time),
-    h("div", null,
-      h("p", null,
-        h("strong", null, HEADLINES[event.type] ?? words), " ",
-        h("span", { class: "muted" }, notes.join(" · ")), " ",
+    h(
+      "div",
+      null,
+      h(
+        "p",
+        null,
+        h("strong", null, HEADLINES[event.type] ?? words),
+        " ",
+        h("span", { class: "muted" }, notes.join(" · ")),
+        " ",
         event.token_id !== tokenId &&
-          h("a", { class: "chip", href: href("tokens", event.token_id), "data-key": `child-${event.seq}` }, event.subject || event.token_id)),
-      eventOpener(event)));
+          h(
+            "a",
+            {
+              class: "chip",
+              href: href("tokens", event.token_id),
+              "data-key": `child-${event.seq}`,
+            },
+            event.subject || event.token_id,
+          ),
+      ),
+      eventOpener(event),
+    ),
+  );
 }
 
 /** @param {Page} page */
@@ -63,51 +82,103 @@ function timelineView({ arg: id, query, signal }) {
   const moments = h("div", { class: "stack" });
 
   const draw = onChange(({ items, next }) =>
-    fill(moments,
+    fill(
+      moments,
       items.length > 0
-        ? h("ol", { class: "timeline" }, items.map((/** @type {AuditEvent} */ event) => moment(event, id)))
+        ? h(
+            "ol",
+            { class: "timeline" },
+            items.map((/** @type {AuditEvent} */ event) => moment(event, id)),
+          )
         : empty("No events", "The audit log no longer goes back to this token."),
-      pager(cursor && href("tokens", id, place), next && href("tokens", id, { ...place, cursor: next }))));
+      pager(
+        cursor && href("tokens", id, place),
+        next && href("tokens", id, { ...place, cursor: next }),
+      ),
+    ),
+  );
 
   return {
-    element: card(null,
-      h("div", { class: "row spread" },
+    element: card(
+      null,
+      h(
+        "div",
+        { class: "row spread" },
         h("h2", null, "Timeline"),
-        tabs("Whose events", [["With children", href("tokens", id), !alone], ["Its own", href("tokens", id, { show: "own" }), alone]])),
-      moments),
-    update: async () => draw(await get("/v1/audit", { ...filter, order: "desc", cursor, limit: TIMELINE_LENGTH }, signal)),
+        tabs("Whose events", [
+          ["With children", href("tokens", id), !alone],
+          ["Its own", href("tokens", id, { show: "own" }), alone],
+        ]),
+      ),
+      moments,
+    ),
+    update: async () =>
+      draw(
+        await get(
+          "/v1/audit",
+          { ...filter, order: "desc", cursor, limit: TIMELINE_LENGTH },
+          signal,
+        ),
+      ),
   };
 }
 
-/**
- * @param {Token} token
- * @param {import("../lib/router.js").Me} me
- */
-function grant(token, me) {
+/** @param {Token} token */
+function grant(token) {
   const won = token.granted.map(({ rule, secret }) => (secret ? `${rule} (${secret})` : rule));
-  const scopes = me.role === "agent" ? chips(token.scopes)
-    : h("span", { class: "chips" }, token.scopes.map((name) => h("a", { class: "chip mono", href: href("scopes", name) }, name)));
-  return card("What it was given", facts([
-    ["Scopes", scopes],
-    ["Only", token.allow.length > 0 && chips(token.allow)],
-    ["By asking", won.length > 0 && chips(won)],
-    ["Reason", token.reason],
-    ["Issued", [time(token.created_at), " by ", token.actor]],
-    ["Parent", token.parent_id && h("a", { class: "mono", href: href("tokens", token.parent_id) }, token.parent_id)],
-    token.revoked_at ? ["Revoked", time(token.revoked_at)] : [token.state === "active" ? "Expires" : "Expired", time(token.expires_at)],
-    ["Renewal ends", !token.revoked_at && time(token.max_expires_at)],
-    ["Calls left", token.uses_left !== null && count(token.uses_left)],
-    ["Rate", token.rate],
-  ]));
+  const scopes = h(
+    "span",
+    { class: "chips" },
+    token.scopes.map((name) => h("a", { class: "chip mono", href: href("scopes", name) }, name)),
+  );
+  return card(
+    "What it was given",
+    facts([
+      ["Scopes", scopes],
+      ["Only", token.allow.length > 0 && chips(token.allow)],
+      ["By asking", won.length > 0 && chips(won)],
+      ["Reason", token.reason],
+      ["Issued", [time(token.created_at), " by ", token.actor]],
+      [
+        "Parent",
+        token.parent_id &&
+          h("a", { class: "mono", href: href("tokens", token.parent_id) }, token.parent_id),
+      ],
+      token.revoked_at
+        ? ["Revoked", time(token.revoked_at)]
+        : [token.state === "active" ? "Expires" : "Expired", time(token.expires_at)],
+      ["Renewal ends", !token.revoked_at && time(token.max_expires_at)],
+      ["Calls left", token.uses_left !== null && count(token.uses_left)],
+      ["Rate", token.rate],
+    ]),
+  );
 }
 
 /** @param {{items: Token[], next: string | null}} children */
 function childrenCard({ items, next }) {
-  return items.length > 0 && card("Children",
-    h("ul", { class: "children" }, items.map((child) =>
-      h("li", { class: "row spread" },
-        h("a", { href: href("tokens", child.id), "data-key": child.id }, child.subject || child.id), stateBadge(child)))),
-    next && h("p", { class: "hint" }, `These are the newest ${CHILDREN_SHOWN}.`));
+  return (
+    items.length > 0 &&
+    card(
+      "Children",
+      h(
+        "ul",
+        { class: "children" },
+        items.map((child) =>
+          h(
+            "li",
+            { class: "row spread" },
+            h(
+              "a",
+              { href: href("tokens", child.id), "data-key": child.id },
+              child.subject || child.id,
+            ),
+            stateBadge(child),
+          ),
+        ),
+      ),
+      next && h("p", { class: "hint" }, `These are the newest ${CHILDREN_SHOWN}.`),
+    )
+  );
 }
 
 /** @param {Page} page */
@@ -118,22 +189,38 @@ export async function renderToken(page) {
   const timeline = me.role === "agent" ? null : timelineView(page);
 
   const draw = onChange(({ token, children }) => {
-    fill(top, header([h("bdi", null, token.subject || "Token"), " ", stateBadge(token)], h("code", null, token.id),
-      timeline && h("a", { class: "button", href: href("audit", null, { family: id }) }, "Open in the audit"),
-      mayRevoke(token, me) && revokeButton(token, update)));
-    fill(side, grant(token, me), childrenCard(children));
+    fill(
+      top,
+      header(
+        [h("bdi", null, token.subject || "Token"), " ", stateBadge(token)],
+        h("code", null, token.id),
+        timeline &&
+          h(
+            "a",
+            { class: "button", href: href("audit", null, { family: id }) },
+            "Open in the audit",
+          ),
+        mayRevoke(token, me) && revokeButton(token, update),
+      ),
+    );
+    fill(side, grant(token), childrenCard(children));
   });
 
-  async function update() {
+  const update = inTurn(async () => {
     const token = await get(path`/v1/tokens/${id}`, {}, signal);
-    const [children] = await Promise.all([get("/v1/tokens", { parent_id: id, limit: CHILDREN_SHOWN }, signal), timeline?.update()]);
+    const [children] = await Promise.all([
+      get("/v1/tokens", { parent_id: id, limit: CHILDREN_SHOWN }, signal),
+      timeline?.update(),
+    ]);
     draw({ token, children });
-  }
+  });
 
   await update();
-  fill(page.root,
+  fill(
+    page.root,
     h("a", { class: "back", href: href("tokens") }, "← Tokens"),
     top,
     poll(signal, POLL_MS, update),
-    h("div", { class: timeline ? "dossier" : "" }, side, timeline?.element));
+    h("div", { class: timeline ? "dossier" : "" }, side, timeline?.element),
+  );
 }

@@ -4,7 +4,7 @@ import { get, post } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
-import { onChange, poll } from "../lib/poll.js";
+import { inTurn, onChange, poll } from "../lib/poll.js";
 import { go, href } from "../lib/router.js";
 import { button, card, empty, facts, field, header, pager, tabs, toast } from "../lib/ui.js";
 import { tokenTree } from "./token-tree.js";
@@ -21,7 +21,14 @@ const STATES = ["Active", "Expired", "Revoked", "All"];
 function filterForm(filter) {
   /** @type {(name: string, value: string | null) => HTMLInputElement} */
   const input = (name, value) =>
-    h("input", { type: "search", value, placeholder: name, "aria-label": name, "data-key": name, autocapitalize: "none" });
+    h("input", {
+      type: "search",
+      value,
+      placeholder: name,
+      "aria-label": name,
+      "data-key": name,
+      autocapitalize: "none",
+    });
   const subject = input("Subject", filter.subject);
   const scope = input("Scope", filter.scope);
 
@@ -30,8 +37,13 @@ function filterForm(filter) {
     event.preventDefault();
     go(href("tokens", null, { ...filter, subject: subject.value, scope: scope.value.trim() }));
   };
-  return h("form", { class: "filters", role: "search", onsubmit },
-    subject, scope, h("button", { class: "button", "data-key": "filter" }, "Filter"));
+  return h(
+    "form",
+    { class: "token-filter", role: "search", onsubmit },
+    subject,
+    scope,
+    h("button", { class: "button", "data-key": "filter" }, "Filter"),
+  );
 }
 
 /**
@@ -41,27 +53,42 @@ function filterForm(filter) {
 function revokeManyButton({ subject, scope }, { me, reload }) {
   const everything = !subject && !scope;
   const which = everything ? "all tokens" : "all that match";
-  return button(`Revoke ${which}`, async () => {
-    const reason = h("input", { maxlength: 1024, autocomplete: "off", required: true });
-    const selection = everything ? { all: true } : { subject: subject || undefined, scope: scope || undefined };
-    const revoked = await ask({
-      title: `Revoke ${which}?`,
-      body: [
-        !everything && facts([["Subject", subject], ["Scope", scope]]),
-        h("p", { class: "muted" },
-          everything ? `Every token${me.role === "agent" ? " of yours" : ""}` : "Every such token, and every token under one,",
-          " stops working at once, whether or not it is on this page. This cannot be undone."),
-        field("Reason", reason, "It goes in the audit."),
-      ],
-      action: `Revoke ${which}`,
-      danger: true,
-      submit: async () => {
-        const answer = await post("/v1/revoke", { ...selection, reason: reason.value });
-        toast(`Revoked ${plural(answer.revoked, "token")}.`);
-      },
-    });
-    if (revoked) await reload();
-  }, "danger");
+  return button(
+    `Revoke ${which}`,
+    async () => {
+      const reason = h("input", { maxlength: 1024, autocomplete: "off", required: true });
+      const selection = everything
+        ? { all: true }
+        : { subject: subject || undefined, scope: scope || undefined };
+      const revoked = await ask({
+        title: `Revoke ${which}?`,
+        body: [
+          !everything &&
+            facts([
+              ["Subject", subject],
+              ["Scope", scope],
+            ]),
+          h(
+            "p",
+            { class: "muted" },
+            everything
+              ? `Every token${me.role === "agent" ? " of yours" : ""}`
+              : "Every such token, and every token under one,",
+            " stops working at once, whether or not it is on this page. This cannot be undone.",
+          ),
+          field("Reason", reason, "It goes in the audit."),
+        ],
+        action: `Revoke ${which}`,
+        danger: true,
+        submit: async () => {
+          const answer = await post("/v1/revoke", { ...selection, reason: reason.value });
+          toast(`Revoked ${plural(answer.revoked, "token")}.`);
+        },
+      });
+      if (revoked) await reload();
+    },
+    "danger",
+  );
 }
 
 /**
@@ -70,11 +97,17 @@ function revokeManyButton({ subject, scope }, { me, reload }) {
  */
 function nothing({ state, subject, scope }, me) {
   if (subject || scope) {
-    return empty("No token matches", ["A subject or a scope must match exactly. ", h("a", { href: href("tokens", null, { state }) }, "Clear the filter"), "."]);
+    return empty("No token matches", [
+      "A subject or a scope must match exactly. ",
+      h("a", { href: href("tokens", null, { state }) }, "Clear the filter"),
+      ".",
+    ]);
   }
-  return empty(state === "all" ? "No tokens yet" : `No ${state} tokens`,
+  return empty(
+    state === "all" ? "No tokens yet" : `No ${state} tokens`,
     "A token lets one agent use some scopes for a short time. Each run gets its own.",
-    me.role === "auditor" ? undefined : `locum run --scope ${me.scopes[0] ?? "SCOPE"} -- my-agent`);
+    me.role === "auditor" ? undefined : `locum run --scope ${me.scopes[0] ?? "SCOPE"} -- my-agent`,
+  );
 }
 
 /** @param {Page} page */
@@ -82,39 +115,60 @@ export async function render(page) {
   if (page.arg) return renderToken(page);
 
   const { me, query, signal } = page;
-  const filter = { state: query.get("state") ?? "active", subject: query.get("subject"), scope: query.get("scope") };
+  const filter = {
+    state: query.get("state") ?? "active",
+    subject: query.get("subject"),
+    scope: query.get("scope"),
+  };
   const cursor = query.get("cursor");
   const list = h("div");
   const paging = h("div");
   const revokeMany = revokeManyButton(filter, page);
-  /** @type {Set<string>} */
-  const folded = new Set();
+  const drawTree = tokenTree(list, me, () => update());
 
   const draw = onChange(({ items, next }) => {
-    fill(list, items.length > 0 ? tokenTree(items, me, { folded, changed: update }) : nothing(filter, me));
-    fill(paging, (cursor || next) &&
-      pager(cursor && href("tokens", null, filter), next && href("tokens", null, { ...filter, cursor: next })));
+    if (items.length > 0) drawTree(items);
+    else fill(list, nothing(filter, me));
+    fill(
+      paging,
+      (cursor || next) &&
+        pager(
+          cursor && href("tokens", null, filter),
+          next && href("tokens", null, { ...filter, cursor: next }),
+        ),
+    );
     revokeMany.hidden = items.length === 0 || filter.state !== "active";
   });
 
-  async function update() {
-    const state = filter.state === "all" ? null : filter.state;
-    const answer = await get("/v1/tokens", { ...filter, state, cursor, limit: PAGE_LENGTH }, signal);
-    draw({ ...answer, folded: [...folded] });
-  }
+  const update = inTurn(async () => {
+    draw(await get("/v1/tokens", { ...filter, cursor, limit: PAGE_LENGTH }, signal));
+  });
 
   await update();
-  fill(page.root,
-    header("Tokens",
-      `${me.role === "agent" ? "The tokens that you issued" : "What each agent holds"}. A child never has more than its parent.`,
-      me.role !== "auditor" && revokeMany),
+  fill(
+    page.root,
+    header(
+      "Tokens",
+      [
+        me.role === "agent" ? "The tokens that you issued." : "What each agent holds.",
+        " A child can do no more than its parent.",
+      ],
+      me.role !== "auditor" && revokeMany,
+    ),
     poll(signal, POLL_MS, update),
-    h("div", { class: "row spread" },
-      tabs("State", STATES.map((title) => {
-        const state = title.toLowerCase();
-        return [title, href("tokens", null, { ...filter, state }), state === filter.state];
-      })),
-      filterForm(filter)),
+    h(
+      "div",
+      { class: "row spread" },
+      tabs(
+        "State",
+        STATES.map((title) => {
+          const state = title.toLowerCase();
+          return [title, href("tokens", null, { ...filter, state }), state === filter.state];
+        }),
+      ),
+      filterForm(filter),
+    ),
     card(null, list),
-    paging);
+    paging,
+  );
 }
