@@ -1,14 +1,10 @@
 #include "broker/review/history.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "broker/document.h"
-#include "common/arena.h"
 #include "common/id.h"
 
-/* Of the spans' JSON text. As objects they take several times as much. */
-#define HISTORY_MAX_SIZE (32 * MIB)
 #define GRANT_KEY_SIZE (2 * ID_SIZE)
 
 struct replay {
@@ -16,13 +12,7 @@ struct replay {
     struct history *history;
     json_t *secret_ids, *scope_ids; /* of those that exist, by name */
     json_t *held;                   /* by identity's id: what list_holdings gave */
-    size_t size;
 };
-
-struct span *spans_latest(const struct spans *spans, struct slice id)
-{
-    return map_get(&spans->latest, id);
-}
 
 static void make_grant_key(const char *identity_id, const char *scope_id, char out[GRANT_KEY_SIZE])
 {
@@ -38,84 +28,6 @@ struct span *history_grant(const struct history *history, const char *identity_i
     return spans_latest(&history->grants, slice_of(key));
 }
 
-struct span *span_at(struct span *latest, int64_t time_ms)
-{
-    while (latest && latest->earlier && latest->from_ms > time_ms)
-        latest = latest->earlier;
-    return latest;
-}
-
-json_t *span_defines(const struct span *span, const char *key)
-{
-    return json_object_get(json_object_get(span->view, "definition"), key);
-}
-
-static void span_free(struct span *span)
-{
-    json_decref(span->view);
-    free(span);
-}
-
-/* span is the latest with that key. */
-static bool forget(struct replay *replay, struct spans *spans, struct slice key, struct span *span,
-                   struct err *err)
-{
-    struct span *earlier = span->earlier;
-
-    *(span->previous ? &span->previous->next : &spans->first) = span->next;
-    *(span->next ? &span->next->previous : &spans->last) = span->previous;
-    map_remove(&spans->latest, key);
-    replay->size -= span->size;
-    span_free(span);
-    return !earlier || map_add(&spans->latest, key, earlier) || fail_memory(err);
-}
-
-/* What ends before the period is forgotten, so memory does not grow with the age of the log. */
-static bool end_span(struct replay *replay, struct spans *spans, const char *key, int64_t time_ms,
-                     struct err *err)
-{
-    struct span *span = spans_latest(spans, slice_of(key));
-
-    if (!span)
-        return true;
-    if (time_ms < span->until_ms) /* and the clock may have been set back */
-        span->until_ms = time_ms > span->from_ms ? time_ms : span->from_ms;
-    return period_overlaps(replay->period, span->from_ms, span->until_ms) ||
-           forget(replay, spans, slice_of(key), span, err);
-}
-
-/* Takes view, and reads NULL as a lack of memory. */
-static bool begin_span(struct replay *replay, struct spans *spans, const char *key, json_t *view,
-                       const json_t *event, struct err *err)
-{
-    struct span *span = view ? calloc(1, sizeof(*span)) : NULL;
-
-    if (!span) {
-        json_decref(view);
-        return fail_memory(err);
-    }
-    *span = (struct span){ .view = view,
-                           .from_ms = time_at(event, "time"),
-                           .until_ms = TIME_NEVER,
-                           .earlier = map_remove(&spans->latest, slice_of(key)),
-                           .previous = spans->last };
-    *(spans->last ? &spans->last->next : &spans->first) = span;
-    spans->last = span;
-    if (!map_add(&spans->latest, slice_of(key), span))
-        return fail_memory(err);
-    if (!document_set(view, "changed_by", json_pack("s?", document_string(event, "actor")), err) ||
-        !document_set(view, "reason", json_pack("s?", document_string(event, "reason")), err) ||
-        !document_set(view, "seq", json_integer(document_int(event, "seq")), err))
-        return false;
-    span->size = json_dumpb(view, NULL, 0, JSON_COMPACT);
-    replay->size += span->size;
-    if (replay->size <= HISTORY_MAX_SIZE)
-        return true;
-    err_set(err, &ERR_TOO_LARGE, "the period's secrets, scopes and grants come to over %zu MiB",
-            HISTORY_MAX_SIZE / MIB);
-    return fail_hint(err, "Review it in shorter periods.");
-}
-
 /* The thing that an event changed, or NULL if the event does not name one. */
 static json_t *subject_of(const json_t *event)
 {
@@ -124,13 +36,13 @@ static json_t *subject_of(const json_t *event)
     return document_string(thing, "id") && document_string(thing, "name") ? thing : NULL;
 }
 
-static bool begin_version(struct replay *replay, struct spans *spans, json_t *definition,
-                          const json_t *event, struct err *err)
+static bool begin_version(struct spans *spans, json_t *definition, const json_t *event,
+                          struct err *err)
 {
     const char *id = document_string(definition, "id");
 
-    return begin_span(
-        replay, spans, id,
+    return spans_begin(
+        spans, id,
         json_pack("{ss ss sI sO}", "id", id, "name", document_string(definition, "name"), "version",
                   (json_int_t)document_int(definition, "version"), "definition", definition),
         event, err);
@@ -141,11 +53,11 @@ static bool change_version(struct replay *replay, struct spans *spans, json_t *i
 {
     const char *id = document_string(thing, "id"), *name = document_string(thing, "name");
 
-    if (!end_span(replay, spans, id, time_at(event, "time"), err))
+    if (!spans_end(spans, id, time_at(event, "time"), replay->period, err))
         return false;
     if (document_has(event, "after"))
         return document_set(ids, name, json_string(id), err) &&
-               begin_version(replay, spans, thing, event, err);
+               begin_version(spans, thing, event, err);
     json_object_del(ids, name);
     return true;
 }
@@ -162,8 +74,8 @@ static bool log_in(struct replay *replay, const json_t *event, struct err *err)
     OWNED(json_release) json_t *definition = json_copy(json_object_get(span->view, "definition"));
     return document_copy(definition, event, KEYS("version"), err) &&
            document_set(definition, "updated_at", time_to_json(time_at(event, "time")), err) &&
-           end_span(replay, secrets, json_string_value(id), time_at(event, "time"), err) &&
-           begin_version(replay, secrets, definition, event, err);
+           spans_end(secrets, json_string_value(id), time_at(event, "time"), replay->period, err) &&
+           begin_version(secrets, definition, event, err);
 }
 
 /* Identities lose a scope that is removed, with no event of their own. */
@@ -178,7 +90,7 @@ static bool withdraw_scope(struct replay *replay, const char *scope_id, int64_t 
 
         make_grant_key(identity_id, scope_id, key);
         if (json_object_del(held, key) == 0 &&
-            !end_span(replay, &replay->history->grants, key, time_ms, err))
+            !spans_end(&replay->history->grants, key, time_ms, replay->period, err))
             return false;
     }
     return true;
@@ -236,8 +148,8 @@ static bool hold(struct replay *replay, const char *key, json_t *view, bool was_
     int64_t time_ms = time_at(event, "time");
 
     if (!span || span->until_ms <= time_ms) {
-        if (!end_span(replay, grants, key, time_ms, err) ||
-            !begin_span(replay, grants, key, json_incref(view), event, err))
+        if (!spans_end(grants, key, time_ms, replay->period, err) ||
+            !spans_begin(grants, key, json_incref(view), event, err))
             return false;
         span = grants->last;
     }
@@ -258,7 +170,7 @@ static bool change_identity(struct replay *replay, const char *id, const json_t 
         return false;
     json_object_foreach (before, key, view) {
         if (!json_object_get(held, key) &&
-            !end_span(replay, &replay->history->grants, key, time_at(event, "time"), err))
+            !spans_end(&replay->history->grants, key, time_at(event, "time"), replay->period, err))
             return false;
     }
     json_object_foreach (held, key, view) {
@@ -324,7 +236,7 @@ static bool settle_grants(struct replay *replay, struct err *err)
 
             if (span && span->until_ms >= replay->period->until_ms)
                 span->until_ms = TIME_NEVER;
-            if (!end_span(replay, grants, key, TIME_NEVER, err))
+            if (!spans_end(grants, key, TIME_NEVER, replay->period, err))
                 return false;
         }
     }
@@ -337,7 +249,7 @@ bool history_replay(const struct period *period, const json_t *carried, struct h
     OWNED(json_release) json_t *secret_ids = json_object();
     OWNED(json_release) json_t *scope_ids = json_object();
     OWNED(json_release) json_t *held = json_object();
-    struct replay replay = { period, out, secret_ids, scope_ids, held, 0 };
+    struct replay replay = { period, out, secret_ids, scope_ids, held };
     const struct audit_query changes = {
         .types = KEYS("secret.added", "secret.rotated", "secret.logged_in", "secret.removed",
                       "scope.added", "scope.edited", "scope.removed", "identity.added",
@@ -351,82 +263,11 @@ bool history_replay(const struct period *period, const json_t *carried, struct h
            period_scan_events(period, changes, apply, &replay, err) && settle_grants(&replay, err);
 }
 
-static void spans_free(struct spans *spans)
-{
-    while (spans->first) {
-        struct span *span = spans->first;
-
-        spans->first = span->next;
-        span_free(span);
-    }
-    spans->last = NULL;
-    map_free(&spans->latest, NULL);
-}
-
 void history_free(struct history *history)
 {
     spans_free(&history->secrets);
     spans_free(&history->scopes);
     spans_free(&history->grants);
-}
-
-static int compare_text(const json_t *a, const json_t *b, const char *key)
-{
-    const char *left = document_string(a, key), *right = document_string(b, key);
-
-    return strcmp(left ? left : "", right ? right : "");
-}
-
-static int by_name_then_age(const void *left, const void *right)
-{
-    const json_t *a = ((const struct span *)left)->view, *b = ((const struct span *)right)->view;
-
-    for (const char *const *key = KEYS("name", "identity", "scope"); *key; key++) {
-        int order = compare_text(a, b, *key);
-
-        if (order != 0)
-            return order;
-    }
-    return (document_int(a, "seq") > document_int(b, "seq")) -
-           (document_int(a, "seq") < document_int(b, "seq"));
-}
-
-static bool span_write(const struct span *span, json_t *items, struct err *err)
-{
-    json_t *view = span->view;
-
-    return document_set(view, "from", time_to_json(span->from_ms), err) &&
-           document_set(view, "until", time_to_json(span->until_ms), err) &&
-           (!document_has(view, "identity") ||
-            document_set(view, "tokens", json_integer(span->tokens), err)) &&
-           document_set(view, "requests", json_integer(span->requests), err) &&
-           (json_array_append(items, view) == 0 || fail_memory(err));
-}
-
-static bool spans_write(const struct spans *spans, json_t *report, const char *name,
-                        struct err *err)
-{
-    OWNED(arena_free) struct arena arena = { 0 };
-    size_t count = 0;
-
-    for (const struct span *span = spans->first; span; span = span->next)
-        count++;
-    struct span *sorted = arena_alloc(&arena, count + 1, sizeof(*sorted));
-    if (!sorted)
-        return fail_memory(err);
-    count = 0;
-    for (const struct span *span = spans->first; span; span = span->next)
-        sorted[count++] = *span;
-    qsort(sorted, count, sizeof(*sorted), by_name_then_age);
-
-    json_t *items = json_array();
-    if (!document_set(report, name, items, err))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (!span_write(&sorted[i], items, err))
-            return false;
-    }
-    return true;
 }
 
 bool history_write(const struct history *history, json_t *report, struct err *err)

@@ -1,5 +1,8 @@
 #include "broker/review/period.h"
 
+#include <inttypes.h>
+
+#include "common/audit/head.h"
 #include "common/clock.h"
 
 #define PAGE_EVENTS 8192
@@ -17,21 +20,11 @@ struct scan {
     void *context;
 };
 
-static bool fail_unreadable(struct err *err)
-{
-    err_set(err, &ERR_STORE_DAMAGED, "an audit event cannot be read");
-    return fail_hint(err, "Run `locum audit verify` to find what was changed.");
-}
-
 static bool visit_line(void *context, struct slice line, struct err *err)
 {
     const struct scan *scan = context;
-    struct slice rest = line;
-    uint64_t seq = 0;
 
-    if (!slice_take_prefix(&rest, S("{\"seq\":")) || !slice_take_u64(&rest, INT64_MAX, &seq))
-        return fail_unreadable(err);
-    return (int64_t)seq > scan->period->last_seq ||
+    return line_seq(line) > scan->period->last_seq ||
            scan->visit(scan->context, scan->txn, line, err);
 }
 
@@ -61,7 +54,10 @@ static bool parse_event(void *out, struct slice line, struct err *err)
     json_t **event = out;
 
     *event = json_loadb((const char *)line.ptr, line.len, JSON_ALLOW_NUL, NULL);
-    return *event || fail_unreadable(err);
+    if (*event)
+        return true;
+    err_set(err, &ERR_STORE_DAMAGED, "audit event %" PRId64 " cannot be read", line_seq(line));
+    return fail_hint(err, "Run `locum audit verify` to find what was changed.");
 }
 
 struct event_scan {

@@ -86,6 +86,29 @@ static bool note_rewind(void *context, json_t *event, struct err *err)
                    err);
 }
 
+static bool note_first(void *seq, struct slice line, struct err *err)
+{
+    (void)err;
+    *(int64_t *)seq = line_seq(line);
+    return true;
+}
+
+/* An anchor that was edited or removed reads as none, and the state that it carried is gone. */
+static bool note_missing_start(const struct gaps *gaps, const struct audit_anchor *anchor,
+                               struct err *err)
+{
+    const struct audit_query first = { .limit = 1 };
+    int64_t seq = 0, next = 0;
+
+    if (!store_audit_query(gaps->period->store, &first, note_first, &seq, &next, err))
+        return false;
+    return seq == anchor->seq + 1 ||
+           add_gap(gaps, "broken", TIME_NEVER, gaps->period->until_ms,
+                   json_string("The start of the log is missing, and with it the rights that were "
+                               "granted then. Run 'locum audit verify'."),
+                   err);
+}
+
 static bool write_gaps(const struct period *period, const struct audit_anchor *anchor,
                        const char *unreadable_id, json_t *report, struct err *err)
 {
@@ -107,7 +130,8 @@ static bool write_gaps(const struct period *period, const struct audit_anchor *a
                               unreadable_id),
                  err))
         return false;
-    return period_scan_events(period, rewinds, note_rewind, &gaps, err);
+    return note_missing_start(&gaps, anchor, err) &&
+           period_scan_events(period, rewinds, note_rewind, &gaps, err);
 }
 
 static bool write_rotation(const struct review_options *options, const struct spans *secrets,

@@ -373,6 +373,26 @@ def test_tampering_is_a_gap(firm, locum):
     assert rows(report["tokens"]["by_actor"], "actor", "issued", "allowed") == [(None, 1, 1)]
 
 
+def test_a_log_that_lost_its_start_is_never_called_whole(firm, locum):
+    since = firm.mark()
+    locum.stop()
+    with closing(sqlite3.connect(locum.home / "data/store.db")) as db, db:
+        db.execute("DELETE FROM audit_blocks WHERE first_seq <= 2")
+
+    assert rows(firm.report(since=since)["gaps"], "kind") == [("broken",)]
+
+
+def test_a_rule_with_escapes_is_known_to_be_used(firm, locum):
+    used, spare = (f"POST api.test json.name={value}" for value in ('a"b', 'c"d'))
+    locum.add_scope("quoted", secret="api", allow=[used, spare])
+    client = locum.client(locum.issue("quoted"))
+    headers = {"Content-Type": "application/json"}
+    assert client.request("POST", "/", headers, rb'{"name": "a\"b"}').status == 200
+    wait_until(lambda: locum.audit(type="request"), "the request's record")
+
+    assert [item["rule"] for item in firm.report()["unused"] if item["rule"]] == [spare]
+
+
 def test_the_text_is_readable_and_inert(firm, locum):
     ci = firm.agent("ci", "read", "write", reason="ticket 7")
     firm.send(firm.issue(ci, "read", subject="a\u202eb", reason='say "hi" \\ <b>'), "/a")
