@@ -114,6 +114,9 @@ export class Transport {
    * @returns {Promise<any>}
    */
   async call(method, path, members = {}, options = {}) {
+    if (!/^\/[!-~]*$/.test(path)) {
+      throw new InvalidRequestError("invalid_request", "the path must be like /v1/status, encoded");
+    }
     const { status, text } = await this.#send(method, path, members, options);
     const answer = status === 204 ? {} : parseObject(text);
     if (status < 200 || status > 299 || !answer) throw fromAnswer(status, answer);

@@ -182,6 +182,8 @@ class Lease:
                 self._revoke()
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
+            if self._folder.exists():
+                _log.warning("cannot remove all of %s", self._folder)
             _ending.closers.discard(self._close_or_warn)
 
     def _close_or_warn(self) -> None:

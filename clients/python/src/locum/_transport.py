@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Mapping
 from contextlib import closing
 from datetime import date, datetime, timezone
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -48,6 +48,10 @@ class Transport:
         start: bool = True,
     ) -> Any:
         """start: whether a local daemon that is stopped is started."""
+        if not re.fullmatch(r"/[!-~]*", path):
+            raise InvalidRequestError(
+                "invalid_request", "the path must be like /v1/status, encoded"
+            )
         members = members or {}
         target = self._target
         headers, body = {**target.headers, "Connection": "close"}, None
@@ -61,6 +65,8 @@ class Transport:
                 connection.request(method, target.prefix + path, body, headers)
                 with connection.getresponse() as response:
                     status, data = response.status, response.read(_ANSWER_MAX_BYTES)
+                    if response.length:  # with a limit, read() does not complain of this
+                        raise IncompleteRead(data, response.length)
         except ssl.SSLCertVerificationError as error:
             raise ConfigurationError(
                 "broker_untrusted",
