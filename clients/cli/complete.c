@@ -92,11 +92,10 @@ static void offer_flags(const struct command *command, char *const *words, struc
 static void offer_value(const struct cursor *cursor, struct slice value,
                         const struct name_kind *kind)
 {
-    if (slice_starts(value, S("[")) && slice_ends(value, S("]")))
-        value = slice_skip(slice_head(value, value.len - 1), 1);
-    print_line("%s", slice_is(value, "FILE") || slice_is(value, "PATH") ? "files"
-                     : slice_is(value, "FOLDER")                        ? "folders"
-                                                                        : "words");
+    print_line("%s", slice_is(value, "FILE") || slice_is(value, "[FILE]") || slice_is(value, "PATH")
+                         ? "files"
+                     : slice_is(value, "FOLDER") ? "folders"
+                                                 : "words");
     if (kind)
         offer_names(cursor, kind);
     else if (slice_has(value, '|'))
@@ -146,12 +145,16 @@ static void advance(struct position *at, const struct command *command, const ch
 static void complete_command(const struct command *command, char *const *words)
 {
     struct position at = { 0 };
-    size_t last = 0;
+    const char *typed = "";
 
-    for (; words[last + 1]; last++)
-        advance(&at, command, words[last]);
+    for (char *const *word = words; *word; word++) {
+        if (word[1])
+            advance(&at, command, *word);
+        else
+            typed = *word;
+    }
 
-    struct cursor cursor = { S(""), slice_of(words[last]) };
+    struct cursor cursor = { S(""), slice_of(typed) };
     struct slice value = cursor.typed, spelling = slice_take_until(&value, '=');
     const struct flag *joined =
         spelling.len < cursor.typed.len ? flag_with_value(command, spelling) : NULL;
@@ -163,7 +166,7 @@ static void complete_command(const struct command *command, char *const *words)
     else if (!at.flags_ended && joined)
         offer_flag_value(&(struct cursor){ slice_head(cursor.typed, spelling.len + 1), value },
                          joined);
-    else if (!at.flags_ended && (words[last][0] == '-' || (!argument && !words[last][0])))
+    else if (!at.flags_ended && (typed[0] == '-' || (!argument && !typed[0])))
         offer_flags(command, words, cursor.typed);
     else if (command->rest)
         print_line("%s", at.argument_count ? "files" : "programs");

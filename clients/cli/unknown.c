@@ -68,13 +68,13 @@ static bool guess_pair(const char *group_word, const char *verb_word, bool needs
 }
 
 /* As in `locum revoke`. */
-static bool guess_by_verb(const char *verb, struct buf *out)
+static bool guess_by_verb(struct slice verb, struct buf *out)
 {
     size_t count = 0;
 
     for (const struct command *command = command_first(); command;
          command = command_next(command)) {
-        if (verb[0] && slice_is(command_verb(command), verb) && count++ < MAX_GUESSES)
+        if (verb.len && slice_equal(command_verb(command), verb) && count++ < MAX_GUESSES)
             buf_printf(out, "%s'locum %s'", out->len ? " or " : "", command->name);
     }
     if (count > MAX_GUESSES)
@@ -96,10 +96,10 @@ bool refuse_unknown_command(const char *first, const char *second, struct err *e
     else
         err_set(err, &ERR_USAGE, "there is no such command");
 
-    bool guessed =
-        guess_pair(first, second, true, &guess) ||
-        (!in_group && (guess_pair(second, first, true, &guess) || guess_by_verb(first, &guess) ||
-                       guess_pair(first, NULL, false, &guess)));
+    bool guessed = guess_pair(first, second, true, &guess) ||
+                   (!in_group && (guess_pair(second, first, true, &guess) ||
+                                  guess_by_verb(slice_of(first), &guess) ||
+                                  guess_pair(first, NULL, false, &guess)));
 
     return fail_hint(err, "%s%.*s%sRun 'locum help%s%s' for the list.",
                      guessed ? "Did you mean " : "", SLICE_ARG(buf_slice(&guess)),

@@ -3,11 +3,13 @@
 import json
 import re
 import signal
+import subprocess
+import time
 import unicodedata
 
 import pytest
 from cli_terminal import Terminal
-from harness import Token, bearer, wait_until
+from harness import BIN, TIMEOUT, Token, bearer, wait_until
 
 COLOUR = re.compile(r"\x1b\[(?:0|1|2|31|32|33)m")
 STATUS = re.compile(r"\r[ -~]*\x1b\[K")
@@ -95,6 +97,9 @@ def readings(scene):
         ["approval", "show", scene.ask],
         ["approval", "show", scene.held],
         ["audit", "list"],
+        ["audit", "report"],
+        ["audit", "export"],
+        ["audit", "export", "--format", "csv"],
     ]
 
 
@@ -105,7 +110,7 @@ def test_an_agents_text_is_shown_and_never_obeyed(scene, language, flags):
         text = on_screen(scene.locum, *words, *flags, columns=2000, env={**XTERM, "LANG": language})
         assert "2J" in text, words
         assert_inert(text)
-        assert text.isascii() or (language, flags) == ("C.UTF-8", [])
+        assert text.isascii() or (language != "C" and (not flags or "export" in words))
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]], ids=["text", "json"])
@@ -210,3 +215,51 @@ def test_a_long_wait_is_shown_and_then_cleared(locum):
     assert re.fullmatch(
         r"(\rWaiting[ -~]*\x1b\[K)+\r\x1b\[K[^\x1b]*copy.db[^\x1b]*", terminal.screen.decode()
     )
+
+
+class EndlessExport:
+    """A broker whose export stays a quarter done, until it is let go."""
+
+    def __init__(self, locum):
+        self.may_end = False
+        self.pages = 0
+        mock = locum.mock("http://broker.test")
+        mock.handle(self.answer)
+        (locum.work / "key").write_text("lck_key")
+        self.env = {"LOCUM_URL": f"http://{mock.address}", "LOCUM_KEY_FILE": "key", **XTERM}
+
+    def answer(self, exchange):
+        self.pages += 1
+        page = {"text": "", "first_seq": 1, "done_seq": 1_000_050, "last_seq": 4_000_000}
+        exchange.respond(json.dumps({**page, "next": None if self.may_end else "1"}))
+
+
+def test_a_long_export_shows_a_bar_that_fits_and_then_clears_it(locum):
+    bar = "Exporting [#####...............] 25%  1,000,050 events"
+    for columns in (80, 30):
+        export = EndlessExport(locum)
+        options = {"columns": columns, "env": export.env}
+        with Terminal(locum, "audit", "export", "--output", "out", **options) as terminal:
+            terminal.expect(f"\r{bar[: columns - 1]}\x1b[K")
+            export.may_end = True
+            assert terminal.finish() == 0
+        assert b"\x1b[K\r\x1b[KNo events" in terminal.screen
+
+
+def test_progress_is_not_written_to_a_pipe(locum):
+    export = EndlessExport(locum)
+    child = locum.spawn(
+        BIN / "locum",
+        "audit",
+        "export",
+        "--output",
+        "out",
+        env=export.env,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
+    wait_until(lambda: export.pages > 1, "the export to start")
+    overdue = time.monotonic() + 0.7
+    wait_until(lambda: time.monotonic() > overdue, "progress to be due")
+    export.may_end = True
+    assert child.communicate(timeout=TIMEOUT)[1] == b""
