@@ -381,14 +381,14 @@ static bool bypass_proxy_host(struct environment *environment, const json_t *tok
 bool environment_build_outside(const json_t *token, const char *ca_file, const char *stubs_at,
                                struct environment *out, struct err *err)
 {
-    const json_t *files = stubs_at ? stubs_of(token) : NULL;
+    const json_t *files = stubs_of(token);
     const char *name;
     json_t *url;
 
     if (!environment_build((char *[]){ NULL }, token, ca_file, out, err) ||
         !bypass_proxy_host(out, token, err))
         return false;
-    for (size_t i = 0; i < json_array_size(files); i++) {
+    for (size_t i = 0; stubs_at && i < json_array_size(files); i++) {
         if (!stub_set_variables(json_array_get(files, i), stubs_at, out, err))
             return false;
     }
