@@ -132,7 +132,9 @@ function decision({ id, state, kind }, changed) {
   const reason = h("input", { maxlength: 400, autocomplete: "off" });
   const failure = h("div");
   /** @param {"approve" | "deny"} verb */
-  const decide = (verb) => async () => {
+  const decide = (verb) => async (/** @type {MouseEvent} */ click) => {
+    // The second half of a double click was meant for whatever stood here before.
+    if (click.detail > 1) return;
     try {
       await post(path`/v1/approvals/${id}/${verb}`, { reason: reason.value.trim() || null });
     } catch (error) {

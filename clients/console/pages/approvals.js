@@ -64,7 +64,7 @@ export async function render(page) {
   const filter = history ? { state: "all", order: "desc", cursor } : {};
   const list = h("div", { class: "stack" });
   const detail = h("div");
-  const onward = h("a", { class: "button", hidden: true }, "Next that is waiting →");
+  const onward = h("a", { class: "button onward", hidden: true }, "Next that is waiting →");
   const columns = h("div", { class: "queue" }, list, h("div", { class: "stack" }, detail, onward));
   const none = nothing(history, me);
   /** @type {Approval[]} */
@@ -72,6 +72,7 @@ export async function render(page) {
   /** @type {Approval | undefined} */
   let open;
   let openId = page.arg;
+  const address = location.hash;
 
   const drawList = onChange(({ items, next }) =>
     fill(
@@ -123,7 +124,10 @@ export async function render(page) {
   const update = inTurn(async () => {
     const answer = await get("/v1/approvals", { ...filter, limit: PAGE_LENGTH }, signal);
     listed = answer.items;
-    openId ||= listed[0]?.id ?? "";
+    if (!openId && listed[0] && location.hash === address) {
+      openId = listed[0].id;
+      window.history.replaceState(null, "", href("approvals", openId, place));
+    }
     open = openId ? await readOpen() : undefined;
     columns.hidden = !open;
     none.hidden = Boolean(open);
