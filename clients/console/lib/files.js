@@ -18,7 +18,7 @@ export function fileField(label, { hint, ...attributes } = {}) {
   const read = async () => {
     const file = control.files?.[0];
     if (file && file.size > MAX_FILE_BYTES) {
-      throw new Error(`${file.name} is over ${bytes(MAX_FILE_BYTES)}, so it cannot be the right file`);
+      throw new Error(`the file ${file.name} is over ${bytes(MAX_FILE_BYTES)}, so it cannot be the right one`);
     }
     return file ? file.text() : null;
   };

@@ -159,6 +159,14 @@ export function nameLink(page, name) {
 
 /**
  * @param {string} page
+ * @param {string} title
+ */
+export function backLink(page, title) {
+  return h("a", { class: "back", href: href(page) }, `← ${title}`);
+}
+
+/**
+ * @param {string} page
  * @param {string[]} names
  */
 export function nameLinks(page, names) {

@@ -2,7 +2,7 @@
 
 import { all, get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { damageNotices, nameLink, nameLinks } from "../lib/form.js";
+import { backLink, damageNotices, nameLink, nameLinks } from "../lib/form.js";
 import { count } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import { badge, button, card, empty, facts, header, notice, table, time, toast } from "../lib/ui.js";
@@ -73,7 +73,8 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
   /** @type {(label: string, change: (identity: Identity) => Promise<unknown>) => HTMLElement} */
   const action = (label, change) => button(label, () => change(identity).then(reload));
   fill(root,
-    header(name, "Identity",
+    backLink("identities", "Identities"),
+    header(name, null,
       h("a", { class: "button", href: href("audit", null, { actor: name }) }, "Activity"),
       me.role === "admin" && name !== me.name && [
         isAgent && action("Edit", editIdentity),

@@ -2,7 +2,7 @@
 
 import { all, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { damageNotices, nameLink, ruleList } from "../lib/form.js";
+import { backLink, damageNotices, nameLink, ruleList } from "../lib/form.js";
 import { count, duration, plural } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import { badge, button, card, chips, code, copyable, empty, facts, header, notice, table, time } from "../lib/ui.js";
@@ -80,7 +80,8 @@ async function renderScope({ root, me, arg, signal, reload }) {
   const secret = scope.secret ? await get(path`/v1/secrets/${scope.secret}`, {}, signal) : null;
   const isAdmin = me.role === "admin";
   fill(root,
-    header(scope.name, "Scope",
+    backLink("scopes", "Scopes"),
+    header(scope.name, null,
       h("a", { class: "button", href: href("audit", null, { scope: scope.name }) }, "Activity"),
       // Also after a cancelled edit, since a conflict means that the page is stale.
       isAdmin && button("Edit", () => editScope(scope).then(reload)),

@@ -2,7 +2,7 @@
 
 import { all, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { damageNotices, nameLink, nameLinks, ruleList, textField } from "../lib/form.js";
+import { backLink, damageNotices, nameLink, nameLinks, ruleList, textField } from "../lib/form.js";
 import { plural } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import { badge, button, card, chips, copyable, empty, facts, header, notice, table, time } from "../lib/ui.js";
@@ -23,6 +23,17 @@ function spellSlot({ type, name, template }) {
   if (type === "header") return `${name}: ${template}`;
   if (type === "query") return `?${name}=${template}`;
   return name ? `${type} ${name}=${template}` : `${type} ${template}`;
+}
+
+/**
+ * The presets of one service, such as github and github-app, share a colour.
+ * @param {string} name
+ */
+function monogram(name) {
+  const element = h("span", { class: "monogram", "aria-hidden": true }, name[0]);
+  const hue = [...name.split("-")[0]].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 237);
+  element.style.setProperty("--hue", String(hue));
+  return element;
 }
 
 /** @param {Page} page */
@@ -52,7 +63,7 @@ async function renderPresets({ root, signal }) {
   const taken = secrets.map(({ name }) => name);
   /** @type {(preset: Preset | null, title: string, text: string) => HTMLElement} */
   const tile = (preset, title, text) => h("button", { type: "button", class: "preset", onclick: () => addSecret(preset, taken) },
-    h("span", { class: "monogram", "aria-hidden": true }, preset ? title[0] : "+"),
+    monogram(preset?.name ?? "+"),
     h("span", null, h("strong", null, title), " ", h("span", { class: "hint" }, text)));
   const tiles = presets.filter((preset) => !preset.egress && !preset.problem)
     .map((preset) => tile(preset, preset.name, preset.description));
@@ -62,11 +73,11 @@ async function renderPresets({ root, signal }) {
     for (const element of tiles) element.hidden = !element.textContent?.toLowerCase().includes(wanted);
   });
   fill(root,
-    header("Add a secret", "A preset knows a service's hosts, where its key goes, and which routes could leak it.",
-      h("a", { class: "button", href: href("secrets") }, "Cancel")),
+    backLink("secrets", "Secrets"),
+    header("Add a secret", "A preset knows a service's hosts, where its key goes, and which routes could leak it."),
     presets.filter((preset) => preset.problem).map(({ name, problem }) => notice("warn", `The preset ${name} is unusable: ${problem}`)),
     search.node,
-    h("div", { class: "presets" }, tiles, tile(null, "Another service", "Name its hosts, and where the key goes")));
+    h("div", { class: "presets" }, tile(null, "Another service", "Name its hosts, and where the key goes"), tiles));
 }
 
 /** @param {Secret} secret */
@@ -93,7 +104,8 @@ async function renderSecret({ root, me, arg, signal, reload }) {
   const secret = await get(path`/v1/secrets/${arg}`, {}, signal);
   const mayChange = me.role === "admin" && !secret.source;
   fill(root,
-    header(secret.name, "Secret",
+    backLink("secrets", "Secrets"),
+    header(secret.name, null,
       h("a", { class: "button", href: href("audit", null, { secret: secret.name }) }, "Activity"),
       mayChange && button("Rotate", async () => (await rotateSecret(secret)) && reload()),
       mayChange && button("Remove", () => removeSecret(secret), "danger")),

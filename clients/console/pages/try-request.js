@@ -16,7 +16,7 @@ function showVerdict({ decision, detail, rule, secret, inject, code, hint }) {
   const carried = inject ? `It would carry the secret ${secret}.` : "It would carry no secret.";
   return h("div", { class: `verdict ${DECISIONS[decision][1]}` },
     h("p", null, badge(...DECISIONS[decision]), " ", detail ? sentence(detail) : carried),
-    facts([["Rule", rule && h("code", null, rule)], ["Code", code && h("code", null, code)], ["Hint", hint]]));
+    facts([["Rule", rule && h("code", null, rule)], ["Code", code && h("code", null, code)], ["Hint to the agent", hint]]));
 }
 
 /**
