@@ -11,7 +11,7 @@
 #include "store/proof.h"
 
 #define PERIOD_MS HOUR_MS
-#define LOOK_MS MINUTE_MS /* poll does not count the time that a machine sleeps */
+#define LOOK_MS SECOND_MS /* poll does not count the time that a machine sleeps */
 
 struct retention {
     struct store *store;

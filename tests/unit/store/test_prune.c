@@ -1,0 +1,136 @@
+/* Pruning the audit log: what goes, what is carried over, and what still proves. */
+#include "tests/unit/store/fixture.h"
+
+#define SAMPLE_TIME_MS(n) (INT64_C(1700000000000) + INT64_C(10) * (n))
+
+static int64_t prune(int64_t before_ms, bool dry_run)
+{
+    struct audit_pruning pruning = { .before_ms = before_ms, .dry_run = dry_run };
+
+    while (!pruning.is_done)
+        assert_ok(store_audit_prune(store, &pruning, &admin, &err));
+    return pruning.events;
+}
+
+/* All but the events of the pruning itself. */
+static int64_t prune_all(void)
+{
+    int64_t latest_ms = clock_wall_ms();
+
+    while (clock_wall_ms() <= latest_ms)
+        clock_sleep_ms(1);
+    return prune(latest_ms + 1, false);
+}
+
+static void log_event(const char *type, json_t *fields)
+{
+    struct store_txn *txn = begin();
+
+    assert_ok(store_audit(txn, type, &admin, fields, &err));
+    assert_ok(store_commit(&txn, &err));
+}
+
+static void a_long_log_goes_in_batches_and_the_rest_proves(void **state)
+{
+    (void)state;
+    deliver("s", 1, 20000);
+    /* Old requests wait behind the store's first event, which is of today. */
+    assert_int_equal(prune(SAMPLE_TIME_MS(30000), false), 0);
+    assert_int_equal(prune(clock_wall_ms() + DAY_MS, true), 20001);
+    assert_int_equal(count_events("request"), 20000);
+
+    assert_int_equal(prune_all(), 20001);
+    assert_int_equal(count_events("audit.pruned"), 3);
+    assert_int_equal(count_events(NULL), 3);
+    deliver("s", 20001, 20300);
+    reopen(KEY_A);
+    assert_int_equal(count_events("request"), 300);
+    assert_int_equal(check_log().first_seq, 20002);
+    assert_verifies();
+}
+
+static void the_definitions_at_the_cut_are_carried(void **state)
+{
+    OWNED(json_release) json_t *carried = NULL;
+    struct audit_anchor anchor;
+
+    (void)state;
+    log_event("scope.added", json_pack("{s{ss}}", "after", "id", "edited"));
+    log_event("scope.added", json_pack("{s{ss}}", "after", "id", "removed"));
+    log_event("secret.added", json_pack("{s{ss}}", "after", "id", "untouched"));
+    log_event("secret.logged_in", json_pack("{ss}", "secret", "kept"));
+    log_event("secret.logged_in", json_pack("{ss}", "secret", "gone"));
+    assert_int_equal(prune_all(), 6);
+    log_event("scope.edited", json_pack("{s{ss}}", "after", "id", "edited"));
+    log_event("scope.removed", json_pack("{s{ss} sn}", "before", "id", "removed", "after"));
+    log_event("secret.removed", json_pack("{ss s{ss}}", "secret", "gone", "before", "id", "x"));
+    log_event("secret.logged_in", json_pack("{ss}", "secret", "kept"));
+    assert_int_equal(prune_all(), 5);
+
+    assert_ok(store_audit_anchor(store, &anchor, &carried, &err));
+    assert_int_equal(anchor.seq, 11);
+    assert_int_equal(json_array_size(carried), 3);
+    assert_int_equal(number_of(json_array_get(carried, 0), "seq"), 4);
+    assert_int_equal(number_of(json_array_get(carried, 1), "seq"), 8);
+    assert_int_equal(number_of(json_array_get(carried, 2), "seq"), 11);
+}
+
+static void only_locum_can_prune(void **state)
+{
+    static const struct {
+        const char *sql, *problem;
+    } cases[] = {
+        { "DELETE FROM audit_blocks WHERE first_seq = 12", "event 12 is missing" },
+        { "UPDATE audit_anchor SET (seq, hash) ="
+          " (SELECT last_seq, hash FROM audit_blocks WHERE first_seq = 12);"
+          "DELETE FROM audit_blocks WHERE first_seq = 12",
+          "event 1 is missing" },
+        { "UPDATE audit_anchor SET carried = '[{}]'", "event 1 is missing" },
+        { "DELETE FROM audit_anchor", "event 1 is missing" },
+        { "INSERT INTO audit_blocks SELECT 5, 5, min_time_ms, max_time_ms, hash, key_id, signature,"
+          " encoding, times, marks, lines FROM audit_blocks WHERE first_seq = 12",
+          "out of order" },
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        deliver("s", 1, 10);
+        assert_int_equal(prune_all(), 11);
+        deliver("s", 11, 20);
+        tamper(store_path, "%s", cases[i].sql);
+        struct audit_verdict verdict = check_log();
+        _assert_true(strstr(verdict.problem, cases[i].problem) != NULL, cases[i].sql, __FILE__,
+                     __LINE__);
+        assert_int_equal(fixture_teardown(state), 0);
+        assert_int_equal(fixture_setup(state), 0);
+    }
+}
+
+static void a_restore_brings_its_own_anchor(void **state)
+{
+    struct store_restored restored;
+
+    (void)state;
+    deliver("s", 1, 10);
+    assert_ok(store_backup(store, scratch("whole"), &admin, &err));
+    prune_all();
+    assert_ok(store_backup(store, scratch("pruned"), &admin, &err));
+
+    assert_ok(store_restore(store, scratch("whole"), NULL, &admin, &restored, &err));
+    assert_int_equal(check_log().first_seq, 1);
+    assert_verifies();
+    assert_ok(store_restore(store, scratch("pruned"), NULL, &admin, &restored, &err));
+    assert_int_equal(check_log().first_seq, 13);
+    assert_verifies();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(a_long_log_goes_in_batches_and_the_rest_proves),
+        STORE_TEST(the_definitions_at_the_cut_are_carried),
+        STORE_TEST(only_locum_can_prune),
+        STORE_TEST(a_restore_brings_its_own_anchor),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
