@@ -175,10 +175,10 @@ bool activity_read(const struct period *period, struct history *history, struct 
     struct audit_query won = all;
 
     *out = (struct activity){
-        .requests = { REQUEST_KEYS, ALLOWED },
-        .refused_requests = { REFUSED_REQUEST_KEYS, REFUSED },
-        .refused_tokens = { REFUSED_TOKEN_KEYS, REFUSED },
-        .approvals = { APPROVAL_KEYS, APPROVAL_COUNTS },
+        .requests = { .key_names = REQUEST_KEYS, .count_names = ALLOWED },
+        .refused_requests = { .key_names = REFUSED_REQUEST_KEYS, .count_names = REFUSED },
+        .refused_tokens = { .key_names = REFUSED_TOKEN_KEYS, .count_names = REFUSED },
+        .approvals = { .key_names = APPROVAL_KEYS, .count_names = APPROVAL_COUNTS },
     };
     won.equals[AUDIT_TYPE] = "token.granted";
     holders_init(&out->holders);

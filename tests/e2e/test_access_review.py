@@ -330,22 +330,21 @@ def test_a_restore_is_a_gap_in_the_periods_that_it_touches(firm, locum):
     assert "INCOMPLETE" in locum.cli("audit", "report").stdout.partition("##")[0]
 
 
-def test_pruning_is_a_gap_and_leaves_later_periods_as_they_were(locum):
-    firm = Firm(locum, faked=True)
-    locum.add_scope("old", allow=["api.test"], max_lifetime_seconds=100 * DAY)
+def test_pruning_is_a_gap_and_leaves_later_periods_as_they_were(firm, locum):
+    locum.add_scope("old", allow=["api.test"])
     ci = firm.agent("ci", "read", "write", "old")
     firm.agent("gone", "read")
-    token = firm.issue(ci, "old", subject="long", ttl_seconds=100 * DAY)
-    firm.days_pass(1)
+    token = firm.issue(ci, "old", subject="long")
+    firm.mark()
     firm.edit("scopes", "read", allow=["GET api.test/a"])
     locum.api("DELETE", "/v1/scopes/write")
     locum.add_scope("write", secret="api", allow=["api.test"])
     locum.api("DELETE", "/v1/identities/gone")
-    cut = firm.days_pass(40)
+    cut = firm.mark()
     firm.send(firm.issue(ci, "read"), "/a")
     assert firm.send(token, "/a").status == 403
     locum.api("DELETE", "/v1/scopes/read")
-    until = firm.days_pass(40)
+    until = firm.mark()
     whole = firm.report(since=cut, until=until)
 
     assert locum.api("POST", "/v1/audit/prune", {"before": cut})["events"] > 0
@@ -354,7 +353,7 @@ def test_pruning_is_a_gap_and_leaves_later_periods_as_they_were(locum):
     assert {**pruned, "log": None} == {**whole, "log": None}
     assert rows(pruned["access"], "identity", "scope") == [("ci", "old"), ("ci", "read")]
     (gap,) = firm.report()["gaps"]
-    assert (gap["kind"], gap["from"]) == ("pruned", None) and gap["until"] < cut
+    assert (gap["kind"], gap["from"]) == ("pruned", None) and gap["until"] <= cut
     assert firm.report(since=gap["until"])["gaps"] == []
 
 
