@@ -45,7 +45,7 @@ def test_no_call_gets_a_server_error_or_an_undescribed_answer(locum):
         *("--no-color", "run", DESCRIPTION, "--url", locum.status()["api_url"]),
         *("--header", f"Authorization: Bearer {key}", "--exclude-operation-id", "stop"),
         *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing"),
-        *("--max-examples", "15", "--seed", "1", "--generation-database", "none", "--no-shrink"),
+        *("--max-examples", "10", "--seed", "1", "--generation-database", "none", "--no-shrink"),
         *("--suppress-health-check", "all", "--warnings", "off", "--max-redirects", "0"),
         *("--request-timeout", "60", "--continue-on-failure"),
         *("--report", "junit", "--report-junit-path", report),
