@@ -16,7 +16,10 @@ module.exports = [
       "no-eval": "error",
       "no-implied-eval": "error",
       "no-new-func": "error",
-      "no-restricted-properties": ["error", ...MARKUP.map((property) => ({ property, message: "Use lib/dom.js." }))],
+      "no-restricted-properties": [
+        "error",
+        ...MARKUP.map((property) => ({ property, message: "Use lib/dom.js." })),
+      ],
       "prefer-const": "error",
     },
   },

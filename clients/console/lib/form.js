@@ -35,8 +35,18 @@ export function textField(label, { hint, ...attributes } = {}) {
  */
 export function linesField(label, lines, { hint, ...attributes } = {}) {
   const rows = Math.min(Math.max(lines.length + 1, 2), 8);
-  const control = h("textarea", { ...LITERAL, class: "mono", rows, value: lines.join("\n"), ...attributes });
-  const read = () => control.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  const control = h("textarea", {
+    ...LITERAL,
+    class: "mono",
+    rows,
+    value: lines.join("\n"),
+    ...attributes,
+  });
+  const read = () =>
+    control.value
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
   return { node: field(label, control, hint), control, read };
 }
 
@@ -46,7 +56,11 @@ export function linesField(label, lines, { hint, ...attributes } = {}) {
  * @param {Options} [options]
  */
 export function selectField(label, choices, { hint, ...attributes } = {}) {
-  const control = h("select", attributes, choices.map(([value, text]) => h("option", { value }, text)));
+  const control = h(
+    "select",
+    attributes,
+    choices.map(([value, text]) => h("option", { value }, text)),
+  );
   return { node: field(label, control, hint), control, read: () => control.value || null };
 }
 
@@ -57,11 +71,16 @@ export function selectField(label, choices, { hint, ...attributes } = {}) {
  * @returns {Field<string[]>}
  */
 export function checksField(label, names, chosen) {
-  const boxes = names.map((value) => h("input", { type: "checkbox", value, checked: chosen.includes(value) }));
-  const node = h("fieldset", { class: "checks" },
+  const boxes = names.map((value) =>
+    h("input", { type: "checkbox", value, checked: chosen.includes(value) }),
+  );
+  const node = h(
+    "fieldset",
+    { class: "checks" },
     h("legend", null, label),
     boxes.length === 0 && h("p", { class: "hint" }, "There are none yet."),
-    boxes.map((box) => h("label", null, box, h("code", null, box.value))));
+    boxes.map((box) => h("label", null, box, h("code", null, box.value))),
+  );
   return { node, read: () => boxes.filter((box) => box.checked).map((box) => box.value) };
 }
 
@@ -75,7 +94,9 @@ export function checksField(label, names, chosen) {
 export function durationField(label, seconds, options) {
   const { node, read } = textField(label, { value: seconds ? duration(seconds) : "", ...options });
   const parse = () => {
-    const text = read()?.toLowerCase().replace(/(?<=\D)\s+|\s+(?=\D)/g, "");
+    const text = read()
+      ?.toLowerCase()
+      .replace(/(?<=\D)\s+|\s+(?=\D)/g, "");
     if (!text) return null;
     if (!/^(\d{1,9}(min|[smhd]))+$/.test(text)) {
       throw new Error(`“${label}” needs a number and a unit, as in 90 s, 15 min, 2 h or 30 d`);
@@ -94,8 +115,13 @@ export function durationField(label, seconds, options) {
  */
 export function timeField(label, instant) {
   const date = new Date(instant ?? NaN);
-  const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? "";
-  const { node, read } = textField(label, { type: "datetime-local", max: "9999-12-31T23:59", value: local });
+  const local =
+    new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? "";
+  const { node, read } = textField(label, {
+    type: "datetime-local",
+    max: "9999-12-31T23:59",
+    value: local,
+  });
   // An instant that was not touched keeps its seconds.
   const parse = () => {
     const typed = read();
@@ -109,7 +135,12 @@ export function timeField(label, instant) {
  * @returns {Field<{max_uses: number | null, rate: string | null}>}
  */
 export function budgetFields(present) {
-  const uses = textField("Most requests", { type: "number", min: 1, placeholder: "No limit", value: present.max_uses });
+  const uses = textField("Most requests", {
+    type: "number",
+    min: 1,
+    placeholder: "No limit",
+    value: present.max_uses,
+  });
   const rate = textField("Rate", { placeholder: "No limit, or 60/min", value: present.rate });
   return {
     node: h("div", { class: "pair" }, uses.node, rate.node),
@@ -118,7 +149,10 @@ export function budgetFields(present) {
 }
 
 export function reasonField() {
-  return textField("Reason", { placeholder: "Optional, and kept in the audit log", spellcheck: "true" });
+  return textField("Reason", {
+    placeholder: "Optional, and kept in the audit log",
+    spellcheck: "true",
+  });
 }
 
 /**
@@ -129,13 +163,21 @@ export function reasonField() {
  * @param {(send: HTMLElement) => Child} layout Puts the button among the fields.
  */
 export function inlineForm(label, action, submit, layout) {
-  const send = button(action, (event) => {
-    event.preventDefault();
-    return form.reportValidity() && submit();
-  }, "primary");
+  const send = button(
+    action,
+    (event) => {
+      event.preventDefault();
+      return form.reportValidity() && submit();
+    },
+    "primary",
+  );
   Object.assign(send, { type: "submit" }).dataset.key = `${label}:send`;
   /** @type {HTMLFormElement} */
-  const form = h("form", { class: "stack", "aria-label": label, onsubmit: (event) => event.preventDefault() }, layout(send));
+  const form = h(
+    "form",
+    { class: "stack", "aria-label": label, onsubmit: (event) => event.preventDefault() },
+    layout(send),
+  );
   return form;
 }
 
@@ -146,7 +188,10 @@ export function inlineForm(label, action, submit, layout) {
  */
 export function changes(before, after) {
   return Object.fromEntries(
-    Object.entries(after).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name])));
+    Object.entries(after).filter(
+      ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]),
+    ),
+  );
 }
 
 /**
@@ -170,12 +215,20 @@ export function backLink(page, title) {
  * @param {string[]} names
  */
 export function nameLinks(page, names) {
-  return h("span", { class: "chips" }, names.map((name) => h("a", { class: "chip mono", href: href(page, name) }, name)));
+  return h(
+    "span",
+    { class: "chips" },
+    names.map((name) => h("a", { class: "chip mono", href: href(page, name) }, name)),
+  );
 }
 
 /** @param {string[]} rules */
 export function ruleList(rules) {
-  return h("ul", { class: "rules" }, rules.map((rule) => h("li", null, h("code", { class: "target" }, rule))));
+  return h(
+    "ul",
+    { class: "rules" },
+    rules.map((rule) => h("li", null, h("code", { class: "target" }, rule))),
+  );
 }
 
 /**
@@ -184,7 +237,15 @@ export function ruleList(rules) {
  * @param {{id: string, name?: string, damaged?: boolean}[]} rows
  */
 export function damageNotices(kind, rows) {
-  return rows.filter((row) => row.damaged).map(({ id, name = id }) => notice("bad",
-    h("strong", null, `The ${kind} ${name} was edited outside Locum, and is not used. `),
-    "Restore a backup, or run ", h("code", null, `locum ${kind} remove ${name}`), "."));
+  return rows
+    .filter((row) => row.damaged)
+    .map(({ id, name = id }) =>
+      notice(
+        "bad",
+        h("strong", null, `The ${kind} ${name} was edited outside Locum, and is not used. `),
+        "Restore a backup, or run ",
+        h("code", null, `locum ${kind} remove ${name}`),
+        ".",
+      ),
+    );
 }

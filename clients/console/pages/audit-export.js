@@ -26,7 +26,10 @@ async function collect(query, signal, progress) {
     const part = new Blob([page.text]);
     parts.push(part);
     size += part.size;
-    if (size > MAX_EXPORT_BYTES) throw new Error("this is too much for a browser: narrow the search, or use locum audit export");
+    if (size > MAX_EXPORT_BYTES)
+      throw new Error(
+        "this is too much for a browser: narrow the search, or use locum audit export",
+      );
     progress((events += page.events));
   } while (page.next);
   return { parts, events, provable: page.provable };
@@ -52,16 +55,38 @@ export function exporter(filters, left) {
     };
     fill(status, h("div", { class: "row" }, "Exporting…", counter, button("Stop", stop, "quiet")));
     try {
-      const { parts, events, provable } = await collect({ ...filters, format }, running.signal, (done) => fill(counter, count(done)));
-      if (events === 0) return fill(status, notice("plain", "No event matches, so nothing was saved."));
+      const { parts, events, provable } = await collect(
+        { ...filters, format },
+        running.signal,
+        (done) => fill(counter, count(done)),
+      );
+      if (events === 0)
+        return fill(status, notice("plain", "No event matches, so nothing was saved."));
       const name = `locum-audit-${new Date().toISOString().slice(0, 10)}.${format}`;
       save(name, parts);
-      fill(status, notice("ok", `Exported ${plural(events, "event")}. `, provable && format === "jsonl"
-        ? ["Check it anywhere with ", h("code", null, `locum audit verify ${name} --key KEY`), "."]
-        : "It carries no proof: only JSON Lines of an unbroken range of the log does."));
+      fill(
+        status,
+        notice(
+          "ok",
+          `Exported ${plural(events, "event")}. `,
+          provable && format === "jsonl"
+            ? [
+                "Check it anywhere with ",
+                h("code", null, `locum audit verify ${name} --key KEY`),
+                ".",
+              ]
+            : "It carries no proof: only JSON Lines of an unbroken range of the log does.",
+        ),
+      );
     } catch (error) {
       if (!wasAborted(error)) fill(status, problem(error));
     }
   };
-  return { buttons: [button("Export JSON Lines", () => run("jsonl")), button("Export CSV", () => run("csv"))], status };
+  return {
+    buttons: [
+      button("Export JSON Lines", () => run("jsonl")),
+      button("Export CSV", () => run("csv")),
+    ],
+    status,
+  };
 }

@@ -16,8 +16,16 @@ const VIEWS = [
 /** @param {import("../lib/router.js").Page} page */
 export async function render(page) {
   const view = VIEWS.find(({ name }) => name === page.arg) ?? VIEWS[0];
-  fill(page.root,
-    header("Audit", "Who was given what, why, and what they did with it.",
-      tabs("View", VIEWS.map((choice) => [choice.title, href("audit", choice.name), choice === view]))),
-    await view.make(page).catch(problem));
+  fill(
+    page.root,
+    header(
+      "Audit",
+      "Who was given what, why, and what they did with it.",
+      tabs(
+        "View",
+        VIEWS.map((choice) => [choice.title, href("audit", choice.name), choice === view]),
+      ),
+    ),
+    await view.make(page).catch(problem),
+  );
 }

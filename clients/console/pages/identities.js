@@ -5,8 +5,26 @@ import { fill, h } from "../lib/dom.js";
 import { backLink, damageNotices, nameLink, nameLinks } from "../lib/form.js";
 import { count } from "../lib/format.js";
 import { href } from "../lib/router.js";
-import { badge, button, card, empty, facts, header, notice, table, time, toast } from "../lib/ui.js";
-import { ROLES, addIdentity, editIdentity, removeIdentity, rotateKey, toggleIdentity } from "./identity-forms.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  header,
+  notice,
+  table,
+  time,
+  toast,
+} from "../lib/ui.js";
+import {
+  ROLES,
+  addIdentity,
+  editIdentity,
+  removeIdentity,
+  rotateKey,
+  toggleIdentity,
+} from "./identity-forms.js";
 
 /** @typedef {import("../lib/router.js").Page} Page */
 /** @typedef {import("./identity-forms.js").Identity} Identity */
@@ -15,7 +33,9 @@ import { ROLES, addIdentity, editIdentity, removeIdentity, rotateKey, toggleIden
 /** @param {Identity} identity */
 function stateOf({ disabled, expires_at: expiry }) {
   if (disabled) return badge("Disabled", "bad");
-  return expiry && Date.parse(expiry) <= Date.now() ? badge("Expired", "warn") : badge("Active", "ok");
+  return expiry && Date.parse(expiry) <= Date.now()
+    ? badge("Expired", "warn")
+    : badge("Active", "ok");
 }
 
 /** @param {Identity} identity */
@@ -39,7 +59,12 @@ function sessionTable({ me, reload }, sessions) {
     { title: "Signed in", class: "muted", cell: (session) => time(session.created_at) },
     { title: "Ends", class: "muted", cell: (session) => time(session.expires_at) },
   ];
-  if (me.role === "admin") columns.push({ title: "", class: "tight", cell: (session) => button("End session", () => end(session)) });
+  if (me.role === "admin")
+    columns.push({
+      title: "",
+      class: "tight",
+      cell: (session) => button("End session", () => end(session)),
+    });
   return table("Sessions", columns, sessions);
 }
 
@@ -47,21 +72,44 @@ function sessionTable({ me, reload }, sessions) {
 async function renderList(page) {
   const { root, me, signal, reload } = page;
   /** @type {[Identity[], Session[]]} */
-  const [identities, sessions] = await Promise.all([all("/v1/identities", {}, signal), all("/v1/sessions", {}, signal)]);
-  fill(root,
-    header("Identities", "The people and orchestrators that hold a key to this broker.",
-      me.role === "admin" && button("Add an identity", async () => (await addIdentity()) && reload(), "primary")),
+  const [identities, sessions] = await Promise.all([
+    all("/v1/identities", {}, signal),
+    all("/v1/sessions", {}, signal),
+  ]);
+  fill(
+    root,
+    header(
+      "Identities",
+      "The people and orchestrators that hold a key to this broker.",
+      me.role === "admin" &&
+        button("Add an identity", async () => (await addIdentity()) && reload(), "primary"),
+    ),
     damageNotices("identity", identities),
-    card(null, identities.length === 0
-      ? empty("No identities yet", "On its own machine, the daemon's user needs none. Add one for each colleague and each orchestrator.")
-      : table("Identities", [
-        { title: "Name", class: "name", cell: ({ name }) => nameLink("identities", name) },
-        { title: "Role", cell: ({ role }) => badge(role, "info") },
-        { title: "State", cell: stateOf },
-        { title: "Scopes", class: "wide", cell: ({ scopes }) => scopes.length > 0 && nameLinks("scopes", scopes) },
-        { title: "Key expires", class: "tight muted", cell: expiryOf },
-      ], identities.filter((identity) => !identity.damaged))),
-    card("Signed in to the console", sessionTable(page, sessions)));
+    card(
+      null,
+      identities.length === 0
+        ? empty(
+            "No identities yet",
+            "On its own machine, the daemon's user needs none. Add one for each colleague and each orchestrator.",
+          )
+        : table(
+            "Identities",
+            [
+              { title: "Name", class: "name", cell: ({ name }) => nameLink("identities", name) },
+              { title: "Role", cell: ({ role }) => badge(role, "info") },
+              { title: "State", cell: stateOf },
+              {
+                title: "Scopes",
+                class: "wide",
+                cell: ({ scopes }) => scopes.length > 0 && nameLinks("scopes", scopes),
+              },
+              { title: "Key expires", class: "tight muted", cell: expiryOf },
+            ],
+            identities.filter((identity) => !identity.damaged),
+          ),
+    ),
+    card("Signed in to the console", sessionTable(page, sessions)),
+  );
 }
 
 /** @param {Page} page */
@@ -72,28 +120,43 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
   const isAgent = role === "agent";
   /** @type {(label: string, change: (identity: Identity) => Promise<unknown>) => HTMLElement} */
   const action = (label, change) => button(label, () => change(identity).then(reload));
-  fill(root,
+  fill(
+    root,
     backLink("identities", "Identities"),
-    header(name, null,
+    header(
+      name,
+      null,
       h("a", { class: "button", href: href("audit", null, { actor: name }) }, "Activity"),
-      me.role === "admin" && name !== me.name && [
-        isAgent && action("Edit", editIdentity),
-        action("New key", rotateKey),
-        action(identity.disabled ? "Enable" : "Disable", toggleIdentity),
-        button("Remove", () => removeIdentity(identity), "danger"),
-      ]),
+      me.role === "admin" &&
+        name !== me.name && [
+          isAgent && action("Edit", editIdentity),
+          action("New key", rotateKey),
+          action(identity.disabled ? "Enable" : "Disable", toggleIdentity),
+          button("Remove", () => removeIdentity(identity), "danger"),
+        ],
+    ),
     // The session would end before the new key could be copied.
-    me.role === "admin" && name === me.name &&
-      notice("info", "This is you. For a new key, run ", h("code", null, `locum identity rotate ${name}`), "."),
-    card("Definition", facts([
-      ["Role", [badge(role, "info"), " ", h("span", { class: "muted" }, ROLES[role])]],
-      ["State", stateOf(identity)],
-      ["Scopes", isAgent && (scopes.length > 0 ? nameLinks("scopes", scopes) : "None")],
-      ["Requests left", uses && `${count(identity.uses_left ?? uses)} of ${count(uses)}`],
-      ["Rate", identity.rate],
-      ["Key expires", expiryOf(identity)],
-      ["Added", time(identity.created_at)],
-    ])));
+    me.role === "admin" &&
+      name === me.name &&
+      notice(
+        "info",
+        "This is you. For a new key, run ",
+        h("code", null, `locum identity rotate ${name}`),
+        ".",
+      ),
+    card(
+      "Definition",
+      facts([
+        ["Role", [badge(role, "info"), " ", h("span", { class: "muted" }, ROLES[role])]],
+        ["State", stateOf(identity)],
+        ["Scopes", isAgent && (scopes.length > 0 ? nameLinks("scopes", scopes) : "None")],
+        ["Requests left", uses && `${count(identity.uses_left ?? uses)} of ${count(uses)}`],
+        ["Rate", identity.rate],
+        ["Key expires", expiryOf(identity)],
+        ["Added", time(identity.created_at)],
+      ]),
+    ),
+  );
 }
 
 /** @param {Page} page */

@@ -3,7 +3,15 @@
 import { all, patch, path, post, remove } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { budgetFields, changes, checksField, durationField, reasonField, selectField, textField } from "../lib/form.js";
+import {
+  budgetFields,
+  changes,
+  checksField,
+  durationField,
+  reasonField,
+  selectField,
+  textField,
+} from "../lib/form.js";
 import { go, href } from "../lib/router.js";
 import { copyable, notice, toast } from "../lib/ui.js";
 
@@ -24,11 +32,19 @@ export const ROLES = {
 
 /** @param {Partial<Identity>} identity */
 async function grantFields(identity) {
-  const names = (await all("/v1/scopes")).filter((scope) => !scope.damaged).map((scope) => scope.name);
+  const names = (await all("/v1/scopes"))
+    .filter((scope) => !scope.damaged)
+    .map((scope) => scope.name);
   const scopes = checksField("Scopes", names, identity.scopes ?? []);
   const budget = budgetFields(identity);
   return {
-    node: h("div", { class: "stack" }, scopes.node, budget.node, h("p", { class: "hint" }, "The limits count all of its tokens together.")),
+    node: h(
+      "div",
+      { class: "stack" },
+      scopes.node,
+      budget.node,
+      h("p", { class: "hint" }, "The limits count all of its tokens together."),
+    ),
     read: () => ({ scopes: scopes.read().sort(), ...budget.read() }),
   };
 }
@@ -46,7 +62,13 @@ async function askForKey(question, make) {
     body: [
       notice("warn", "Copy it now. Locum keeps only its hash, and cannot show it again."),
       copyable(made.key),
-      h("p", { class: "hint" }, "It signs in here. For commands, save it in a file that ", h("code", null, "LOCUM_KEY_FILE"), " names."),
+      h(
+        "p",
+        { class: "hint" },
+        "It signs in here. For commands, save it in a file that ",
+        h("code", null, "LOCUM_KEY_FILE"),
+        " names.",
+      ),
     ],
   });
   return true;
@@ -54,20 +76,29 @@ async function askForKey(question, make) {
 
 export async function addIdentity() {
   const name = textField("Name", { required: true });
-  const role = selectField("Role", Object.entries(ROLES).map(([value, text]) => [value, `${value}: ${text}`]));
+  const role = selectField(
+    "Role",
+    Object.entries(ROLES).map(([value, text]) => [value, `${value}: ${text}`]),
+  );
   const grant = await grantFields({});
   const expiry = durationField("Key expires in", null, { placeholder: "Never, or 90 d" });
   const reason = reasonField();
   role.control.addEventListener("change", () => (grant.node.hidden = role.read() !== "agent"));
   return askForKey(
-    { title: "Add an identity", body: [name.node, role.node, grant.node, expiry.node, reason.node], action: "Add identity" },
-    () => post("/v1/identities", {
-      name: name.read(),
-      role: role.read(),
-      ...(grant.node.hidden ? {} : grant.read()),
-      expires_in_seconds: expiry.read(),
-      reason: reason.read(),
-    }));
+    {
+      title: "Add an identity",
+      body: [name.node, role.node, grant.node, expiry.node, reason.node],
+      action: "Add identity",
+    },
+    () =>
+      post("/v1/identities", {
+        name: name.read(),
+        role: role.read(),
+        ...(grant.node.hidden ? {} : grant.read()),
+        expires_in_seconds: expiry.read(),
+        reason: reason.read(),
+      }),
+  );
 }
 
 /** @param {Identity} identity */
@@ -76,11 +107,19 @@ export async function editIdentity(identity) {
   const reason = reasonField();
   return ask({
     title: `Edit ${identity.name}`,
-    body: [h("p", { class: "muted" }, "Its tokens on a scope that it loses are revoked."), grant.node, reason.node],
+    body: [
+      h("p", { class: "muted" }, "Its tokens on a scope that it loses are revoked."),
+      grant.node,
+      reason.node,
+    ],
     submit: async () => {
       const changed = changes({ ...identity, scopes: [...identity.scopes].sort() }, grant.read());
       if (Object.keys(changed).length === 0) return;
-      await patch(path`/v1/identities/${identity.name}`, { ...changed, version: identity.version, reason: reason.read() });
+      await patch(path`/v1/identities/${identity.name}`, {
+        ...changed,
+        version: identity.version,
+        reason: reason.read(),
+      });
       toast(`Saved ${identity.name}.`);
     },
   });
@@ -90,17 +129,30 @@ export async function editIdentity(identity) {
 export function rotateKey({ name }) {
   const expiry = durationField("Key expires in", null, { placeholder: "As before, or 90 d" });
   const reason = reasonField();
-  return askForKey({
-    title: `Give ${name} a new key?`,
-    body: [h("p", null, "The old key stops working, and its tokens and sessions end."), expiry.node, reason.node],
-    action: "Make a new key",
-  }, () => post(path`/v1/identities/${name}/rotate`, { expires_in_seconds: expiry.read(), reason: reason.read() }));
+  return askForKey(
+    {
+      title: `Give ${name} a new key?`,
+      body: [
+        h("p", null, "The old key stops working, and its tokens and sessions end."),
+        expiry.node,
+        reason.node,
+      ],
+      action: "Make a new key",
+    },
+    () =>
+      post(path`/v1/identities/${name}/rotate`, {
+        expires_in_seconds: expiry.read(),
+        reason: reason.read(),
+      }),
+  );
 }
 
 /** @param {Identity} identity */
 export function toggleIdentity({ name, disabled }) {
   const verb = disabled ? "Enable" : "Disable";
-  const effect = disabled ? "Its key works again. Its old tokens stay revoked." : "Its key is refused, and its tokens and sessions end.";
+  const effect = disabled
+    ? "Its key works again. Its old tokens stay revoked."
+    : "Its key is refused, and its tokens and sessions end.";
   const reason = reasonField();
   return ask({
     title: `${verb} ${name}?`,
@@ -119,7 +171,10 @@ export function removeIdentity({ name }) {
   const reason = reasonField();
   return ask({
     title: `Remove ${name}?`,
-    body: [h("p", null, "Its key, tokens and sessions end. What it did stays in the audit log."), reason.node],
+    body: [
+      h("p", null, "Its key, tokens and sessions end. What it did stays in the audit log."),
+      reason.node,
+    ],
     action: "Remove identity",
     danger: true,
     submit: async () => {

@@ -41,21 +41,35 @@ const SLOTS = {
  * @param {number} [most]
  */
 export function hostChips(hosts, most = HOSTS_NAMED) {
-  return h("span", null,
+  return h(
+    "span",
+    null,
     chips(hosts.slice(0, most).map(({ host }) => host)),
-    hosts.length > most && h("span", { class: "muted" }, ` and ${hosts.length - most} more`));
+    hosts.length > most && h("span", { class: "muted" }, ` and ${hosts.length - most} more`),
+  );
 }
 
 /** @param {string} [hint] */
 function hostsField(hint = "One a line. The value is never sent anywhere else.") {
-  const { node, read } = linesField("Hosts", [], { required: true, placeholder: "api.example.com", hint });
+  const { node, read } = linesField("Hosts", [], {
+    required: true,
+    placeholder: "api.example.com",
+    hint,
+  });
   return { node, read: () => read().map((host) => ({ host })) };
 }
 
 /** Reads as the command line's --header, --basic, --query, --path and --field do. */
 function slotFields() {
-  const type = selectField("Sent in", Object.entries(SLOTS).map(([name, { title }]) => [name, title]));
-  const form = textField(SLOTS.header.label, { class: "mono", required: true, value: SLOTS.header.example });
+  const type = selectField(
+    "Sent in",
+    Object.entries(SLOTS).map(([name, { title }]) => [name, title]),
+  );
+  const form = textField(SLOTS.header.label, {
+    class: "mono",
+    required: true,
+    value: SLOTS.header.example,
+  });
   type.control.addEventListener("change", () => {
     const { label, example } = SLOTS[type.control.value];
     form.control.labels?.[0].replaceChildren(label);
@@ -67,7 +81,8 @@ function slotFields() {
     if (slot.type === "query" || slot.type === "field") return { ...slot, name: text };
     if (slot.type !== "header") return { ...slot, template: text };
     const [, name, template] = /^([^:]+):\s*(.*)$/.exec(text) ?? [];
-    if (!name) throw new Error(`write the header as in “${SLOTS.header.example}”, with {} for the value`);
+    if (!name)
+      throw new Error(`write the header as in “${SLOTS.header.example}”, with {} for the value`);
     return { ...slot, name, template };
   };
   return { node: h("div", { class: "pair" }, type.node, form.node), read };
@@ -77,10 +92,18 @@ function slotFields() {
 function customFields() {
   const hosts = hostsField();
   const slot = slotFields();
-  const variable = textField("Variable", { placeholder: "SERVICE_API_KEY", hint: "Optional. Where an agent finds its placeholder." });
+  const variable = textField("Variable", {
+    placeholder: "SERVICE_API_KEY",
+    hint: "Optional. Where an agent finds its placeholder.",
+  });
   return {
     node: h("div", { class: "stack" }, hosts.node, slot.node, variable.node),
-    read: () => ({ preset: null, hosts: hosts.read(), slots: [slot.read()], env: variable.read() && [variable.read()] }),
+    read: () => ({
+      preset: null,
+      hosts: hosts.read(),
+      slots: [slot.read()],
+      env: variable.read() && [variable.read()],
+    }),
   };
 }
 
@@ -90,14 +113,23 @@ function customFields() {
  */
 function presetFields(preset) {
   const hosts = preset.needs_host ? hostsField(preset.needs_host.replace("--host ", "")) : null;
-  const app = preset.kind === "github-app" && !preset.mint?.app_id
-    ? textField("App ID", { required: true, hint: "From the App's settings." })
-    : null;
+  const app =
+    preset.kind === "github-app" && !preset.mint?.app_id
+      ? textField("App ID", { required: true, hint: "From the App's settings." })
+      : null;
   return {
-    node: h("div", { class: "stack" },
+    node: h(
+      "div",
+      { class: "stack" },
       app?.node,
-      hosts?.node ?? h("p", { class: "hint" }, "It is sent only to ", hostChips(preset.hosts ?? []))),
-    read: () => ({ preset: preset.name, hosts: hosts?.read(), mint: app && { app_id: app.read() } }),
+      hosts?.node ??
+        h("p", { class: "hint" }, "It is sent only to ", hostChips(preset.hosts ?? [])),
+    ),
+    read: () => ({
+      preset: preset.name,
+      hosts: hosts?.read(),
+      mint: app && { app_id: app.read() },
+    }),
   };
 }
 
@@ -118,7 +150,10 @@ function freeName(name, taken) {
 function sendToTerminal(title, command) {
   return ask({
     title,
-    body: [h("p", null, "This credential comes from a login, which starts in a terminal."), copyable(command)],
+    body: [
+      h("p", null, "This credential comes from a login, which starts in a terminal."),
+      copyable(command),
+    ],
   });
 }
 
@@ -129,9 +164,14 @@ function sendToTerminal(title, command) {
 export async function addSecret(preset, taken) {
   const title = preset ? `Add a secret for ${preset.name}` : "Add a secret";
   const suggested = preset ? freeName(preset.name, taken) : "";
-  if (preset && needsLogin(preset)) return sendToTerminal(title, `locum secret add ${suggested} --preset ${preset.name}`);
+  if (preset && needsLogin(preset))
+    return sendToTerminal(title, `locum secret add ${suggested} --preset ${preset.name}`);
 
-  const name = textField("Name", { required: true, value: suggested, hint: "Its scope gets the same name." });
+  const name = textField("Name", {
+    required: true,
+    value: suggested,
+    hint: "Its scope gets the same name.",
+  });
   const value = valueField(preset ?? {});
   const definition = preset ? presetFields(preset) : customFields();
   const reason = reasonField();
@@ -141,7 +181,12 @@ export async function addSecret(preset, taken) {
     body: [name.node, value.node, definition.node, reason.node],
     action: "Add secret",
     submit: async () => {
-      const request = { name: name.read(), value: await value.read(), ...definition.read(), reason: reason.read() };
+      const request = {
+        name: name.read(),
+        value: await value.read(),
+        ...definition.read(),
+        reason: reason.read(),
+      };
       const secret = await post("/v1/secrets", request);
       toast(`Added ${secret.name}.`);
       go(href("secrets", secret.name));
@@ -159,13 +204,20 @@ export function rotateSecret(secret) {
   return ask({
     title,
     body: [
-      h("p", { class: "muted" }, "Running agents use the new value from their next request. Revoke the old one at the service afterwards."),
+      h(
+        "p",
+        { class: "muted" },
+        "Running agents use the new value from their next request. Revoke the old one at the service afterwards.",
+      ),
       value.node,
       reason.node,
     ],
     action: "Rotate",
     submit: async () => {
-      await post(path`/v1/secrets/${secret.name}/rotate`, { value: await value.read(), reason: reason.read() });
+      await post(path`/v1/secrets/${secret.name}/rotate`, {
+        value: await value.read(),
+        reason: reason.read(),
+      });
       toast(`Rotated ${secret.name}.`);
     },
   });
@@ -177,7 +229,11 @@ export function removeSecret(secret) {
   return ask({
     title: `Remove ${secret.name}?`,
     body: [
-      h("p", null, "The value is erased from the store. It stays valid at the service until you revoke it there."),
+      h(
+        "p",
+        null,
+        "The value is erased from the store. It stays valid at the service until you revoke it there.",
+      ),
       secret.scopes.length > 0 && notice("warn", "These scopes go with it: ", chips(secret.scopes)),
       reason.node,
     ],

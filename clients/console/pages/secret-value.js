@@ -31,8 +31,15 @@ function hiddenField(label, options) {
  */
 function together(parts) {
   return {
-    node: h("div", { class: "stack" }, parts.map(([, { node }]) => node)),
-    read: () => Object.fromEntries(parts.map(([name, { read }]) => [name, read()]).filter(([, value]) => value)),
+    node: h(
+      "div",
+      { class: "stack" },
+      parts.map(([, { node }]) => node),
+    ),
+    read: () =>
+      Object.fromEntries(
+        parts.map(([name, { read }]) => [name, read()]).filter(([, value]) => value),
+      ),
   };
 }
 
@@ -41,7 +48,9 @@ function together(parts) {
  * @param {Part} [part]
  */
 function partField(label, part) {
-  return hiddenField(label, { hint: part?.env?.length ? `What you would put in ${part.env[0]}.` : undefined });
+  return hiddenField(label, {
+    hint: part?.env?.length ? `What you would put in ${part.env[0]}.` : undefined,
+  });
 }
 
 /**
@@ -54,10 +63,16 @@ export function valueField({ kind, parts = [], mint }) {
       return together([
         ["access_key_id", hiddenField("Access key ID")],
         ["secret_access_key", hiddenField("Secret access key")],
-        ["session_token", hiddenField("Session token", { required: false, hint: "Only for temporary keys." })],
+        [
+          "session_token",
+          hiddenField("Session token", { required: false, hint: "Only for temporary keys." }),
+        ],
       ]);
     case "google":
-      return fileField("Key file", { required: true, hint: "The service account's JSON file, as downloaded." });
+      return fileField("Key file", {
+        required: true,
+        hint: "The service account's JSON file, as downloaded.",
+      });
     case "github-app":
       return fileField("Key file", { required: true, hint: "The App's .pem file, as downloaded." });
     case "oauth":
@@ -66,6 +81,8 @@ export function valueField({ kind, parts = [], mint }) {
       });
     default:
       if (parts.length < 2) return partField("Value", parts[0]);
-      return together(parts.map((part) => [part.name ?? "", partField(`Value of ${part.name}`, part)]));
+      return together(
+        parts.map((part) => [part.name ?? "", partField(`Value of ${part.name}`, part)]),
+      );
   }
 }

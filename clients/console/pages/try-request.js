@@ -9,14 +9,25 @@ import { badge, card, facts, problem } from "../lib/ui.js";
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "WS"];
 
 /** @type {Record<string, [string, import("../lib/ui.js").Tone]>} */
-const DECISIONS = { allow: ["Allowed", "ok"], approve: ["Held for approval", "warn"], deny: ["Refused", "bad"] };
+const DECISIONS = {
+  allow: ["Allowed", "ok"],
+  approve: ["Held for approval", "warn"],
+  deny: ["Refused", "bad"],
+};
 
 /** @param {Record<string, any>} verdict */
 function showVerdict({ decision, detail, rule, secret, inject, code, hint }) {
   const carried = inject ? `It would carry the secret ${secret}.` : "It would carry no secret.";
-  return h("div", { class: `verdict ${DECISIONS[decision][1]}` },
+  return h(
+    "div",
+    { class: `verdict ${DECISIONS[decision][1]}` },
     h("p", null, badge(...DECISIONS[decision]), " ", detail ? sentence(detail) : carried),
-    facts([["Rule", rule && h("code", null, rule)], ["Code", code && h("code", null, code)], ["Hint to the agent", hint]]));
+    facts([
+      ["Rule", rule && h("code", null, rule)],
+      ["Code", code && h("code", null, code)],
+      ["Hint to the agent", hint],
+    ]),
+  );
 }
 
 /**
@@ -24,10 +35,24 @@ function showVerdict({ decision, detail, rule, secret, inject, code, hint }) {
  * @param {string} [host] For the example.
  */
 export function tryRequest(scopes, host = "api.example.com") {
-  const scope = selectField("Scope", scopes.map((name) => [name, name]));
-  const method = selectField("Method", METHODS.map((name) => [name, name]));
-  const url = textField("URL", { class: "mono", required: true, inputmode: "url", placeholder: `https://${host}/path` });
-  const body = linesField("JSON body", [], { rows: 4, hint: "Only a rule with conditions reads it." });
+  const scope = selectField(
+    "Scope",
+    scopes.map((name) => [name, name]),
+  );
+  const method = selectField(
+    "Method",
+    METHODS.map((name) => [name, name]),
+  );
+  const url = textField("URL", {
+    class: "mono",
+    required: true,
+    inputmode: "url",
+    placeholder: `https://${host}/path`,
+  });
+  const body = linesField("JSON body", [], {
+    rows: 4,
+    hint: "Only a rule with conditions reads it.",
+  });
   const result = h("div", { role: "status" });
   let asked = 0;
 
@@ -53,5 +78,9 @@ export function tryRequest(scopes, host = "api.example.com") {
   ]);
   // A verdict is never left beside a request that it is not about.
   form.addEventListener("input", forget);
-  return card("Try a request", h("p", { class: "muted" }, "See what the proxy would decide. Nothing is sent."), form);
+  return card(
+    "Try a request",
+    h("p", { class: "muted" }, "See what the proxy would decide. Nothing is sent."),
+    form,
+  );
 }
