@@ -194,7 +194,8 @@ static bool check_line(struct checker *checker, struct slice line, bool is_ended
     if (!may_follow(checker, seq, proof))
         verdict_blame(&checker->verdict, "was added after the end of the export");
     else if (!proof)
-        verdict_blame(&checker->verdict, is_ended ? "was edited" : CUT_SHORT);
+        verdict_blame(&checker->verdict,
+                      is_ended && !slice_is(line, EXPORT_FAILED) ? "was edited" : CUT_SHORT);
     else
         follow(checker, proof);
     return true;

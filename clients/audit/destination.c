@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "clients/output.h"
+#include "common/audit/export_line.h"
 #include "common/file.h"
 #include "common/textfile.h"
 
@@ -82,8 +83,7 @@ void destination_close(struct destination *destination)
     if (!destination->is_whole && destination->partial_path)
         unlink(destination->partial_path);
     else if (!destination->is_whole && destination->is_started &&
-             !fd_write_all(descriptor(destination), S("INCOMPLETE: the export failed here\n")) &&
-             errno != EPIPE)
+             !fd_write_all(descriptor(destination), S(EXPORT_FAILED "\n")) && errno != EPIPE)
         print_warning("what was written of the export is incomplete");
     fd_close(&destination->fd);
     string_free(&destination->path);

@@ -1,7 +1,10 @@
 /* locum audit export, and locum audit prune */
+#include <stdlib.h>
+
 #include "clients/audit/destination.h"
 #include "clients/cli/audit.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/names.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
@@ -85,12 +88,16 @@ static bool handle_export(struct call *call, struct err *err)
         return false;
     if (!daemon_connect(&api, err) || !destination_open(path, &destination, err) ||
         !copy_pages(&api, query, &destination, &done, err) ||
-        !destination_finish(&destination, err))
-        return false;
+        !destination_finish(&destination, err)) {
+        call->exit_status = EXIT_FAILURE;
+        return err->kind == &ERR_OUTPUT_CLOSED; /* `head` deserves no message */
+    }
     if (destination.path)
         print_exported(call, path, &done);
     else if (done.events == 0 && !call->json)
         print_note("No events match.");
+    if (done.events == 0)
+        names_check_filters(call);
     return true;
 }
 

@@ -5,6 +5,9 @@
 
 #define EXPORT_LINE_MAX_SIZE (EVENT_MAX_SIZE + KIB)
 
+/* The last line of a stream whose export failed. */
+#define EXPORT_FAILED "INCOMPLETE: the export failed here"
+
 struct line_proof {
     uint8_t mark[MARK_SIZE];
 

@@ -6,6 +6,7 @@ import io
 import json
 import resource
 import signal
+from subprocess import PIPE
 
 import independent_checker as independent
 import pytest
@@ -161,7 +162,9 @@ def test_an_export_cannot_be_shortened_or_lengthened(log):
     end = join(event, independent.split(log.lines[-1].rstrip())[1] | proof)
     assert log.verify([*log.lines[:9], end])["first_bad_seq"] == 11
 
-    assert "cut short" in log.verify([*log.lines[:9], log.lines[9][:40]])["problem"]
+    for rest in (b"", log.lines[9][:40], b"INCOMPLETE: the export failed here\n"):
+        verdict = log.verify([*log.lines[:9], rest])
+        assert verdict["problem"] == "event 10 is missing: the export was cut short"
     extra = log.lines[-1].replace(b'"seq":%d' % count, b'"seq":%d' % (count + 1))
     assert log.verify(remarked([*log.lines, extra]))["first_bad_seq"] == count + 1
 
@@ -243,6 +246,11 @@ def test_a_filtered_export_is_marked(log):
     assert len(log.export("--subject", "hostile", "--to-seq", str(seq)).splitlines()) == 3
 
 
+def test_a_mistyped_filter_is_pointed_out(log):
+    log.locum.add_scope("production", allow=["api.test"])
+    assert "production" in log.locum.cli("audit", "export", "--scope", "prodution").stderr
+
+
 def test_csv_cells_stay_text(log):
     assert "no proof" in log.locum.cli("audit", "export", "--output", "log.csv").stdout
     text = (log.locum.work / "log.csv").read_bytes().decode()
@@ -309,13 +317,15 @@ def test_a_long_export_is_paged_and_is_written_whole_or_not_at_all(locum):
     assert independent.check((out / "log").read_bytes(), key)[:2] == (1, count)
     assert (out / "log").stat().st_mode & 0o777 == 0o600
     assert len(locum.cli("audit", "export", "--type", "run.started").stdout.splitlines()) == 14
+    assert locum.run("sh", "-c", "locum audit export | head -c 1").stderr == ""
 
 
-@pytest.mark.parametrize("flags", [[], ["--format", "csv"]])
-def test_an_export_that_is_overtaken_does_not_look_whole(locum, flags):
+def test_an_export_that_is_overtaken_does_not_look_whole(locum):
     locum.api("POST", "/v1/backup", {"path": str(locum.work / "backup")})
     fill_pages(locum)
-    export = locum.spawn("locum", "audit", "export", *flags, stdout=-1, stderr=-1, bufsize=0)
+    export = locum.spawn(
+        "locum", "audit", "export", "--format", "csv", stdout=PIPE, stderr=PIPE, bufsize=0
+    )
     assert export.stdout.read(1)  # it now waits for room in the pipe, within its first page
     locum.api("POST", "/v1/restore", {"path": str(locum.work / "backup")})
     out, err = export.communicate(timeout=60)
