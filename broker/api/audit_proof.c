@@ -121,11 +121,13 @@ static bool read_before(const struct call *call, int64_t *out, struct err *err)
 bool audit_prune(struct call *call, struct err *err)
 {
     struct audit_pruning pruning = { 0 };
+    int64_t limit = COUNTER_MAX;
 
     if (!read_before(call, &pruning.before_ms, err) ||
+        !json_get_int(call->body, "limit", 1, COUNTER_MAX, &limit, err) ||
         !json_get_bool(call->body, "dry_run", &pruning.dry_run, err))
         return false;
-    while (!pruning.is_done) {
+    while (!pruning.is_done && pruning.events < limit) {
         if (http_stopping(call->request)) {
             err_set(err, &ERR_UNAVAILABLE, "the broker is stopping");
             return fail_hint(err, "The log is whole. Prune again to remove the rest.");
@@ -134,10 +136,11 @@ bool audit_prune(struct call *call, struct err *err)
             return false;
     }
     /* clang-format off */
-    return call_reply(call, 200, json_pack("{sI sI so sb}",
+    return call_reply(call, 200, json_pack("{sI sI so sb sb}",
         "events", (json_int_t)pruning.events,
         "first_seq", (json_int_t)pruning.cut.seq + 1,
         "before", time_or_null(true, pruning.before_ms),
-        "dry_run", pruning.dry_run), err);
+        "dry_run", pruning.dry_run,
+        "more", !pruning.is_done), err);
     /* clang-format on */
 }

@@ -129,7 +129,7 @@ const struct route API_ROUTES[] = {
     { ROUTE("GET",    "/v1/audit/export", ADMIN | AUDITOR, audit_export),
       QUERY(AUDIT_FILTER_KEYS, "format", "from_seq", "to_seq", "cursor") },
     { ROUTE("POST",   "/v1/audit/prune",  ADMIN,           audit_prune), .local_only = true,
-      BODY("before", "dry_run", "reason") },
+      BODY("before", "dry_run", "limit", "reason") },
 
     { ROUTE("POST",   "/v1/match",        ADMIN, secrets_match), .local_only = true,
       BODY("texts", "reason") },

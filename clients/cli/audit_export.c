@@ -10,6 +10,8 @@
 #include "clients/output.h"
 #include "clients/progress.h"
 
+#define PRUNED_AT_ONCE 1 /* which the broker rounds up to a commit */
+
 struct exported {
     json_int_t events, first_seq, last_seq;
     bool is_provable;
@@ -101,6 +103,23 @@ static bool handle_export(struct call *call, struct err *err)
     return true;
 }
 
+/* Caller owns *answer, which is the last, with the events of all. */
+static bool prune_in_parts(const struct api *api, json_t *request, json_t **answer, struct err *err)
+{
+    OWNED(progress_end) struct progress progress = { .label = "Pruning", .unit = "events" };
+    json_int_t events = 0;
+
+    do {
+        json_release(answer);
+        progress_update(&progress, (uint64_t)events, 0);
+        if (!api_call(api, "POST", "/v1/audit/prune", request, answer, err))
+            return false;
+        events += number_of(*answer, "events");
+    } while (json_is_true(json_object_get(*answer, "more")));
+    json_object_del(*answer, "more");
+    return member_set(*answer, "events", json_integer(events), err);
+}
+
 static bool handle_prune(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
@@ -111,8 +130,9 @@ static bool handle_prune(struct call *call, struct err *err)
     if (!call_members(call, &request, err) ||
         !member_set(request, "dry_run", json_boolean(dry_run), err) || !daemon_connect(&api, err))
         return false;
-    api.timeout_ms = 0; /* it may work through the whole log */
-    if (!api_call(&api, "POST", "/v1/audit/prune", request, &answer, err))
+    api.timeout_ms = 0; /* a dry run cannot go on where it paused, so it is one call */
+    if ((!dry_run && !member_set(request, "limit", json_integer(PRUNED_AT_ONCE), err)) ||
+        !prune_in_parts(&api, request, &answer, err))
         return false;
     if (printed_as_json(call, answer))
         return true;

@@ -85,6 +85,16 @@ def test_pruning_keeps_the_proof_and_an_archive_joins_on(locum):
     assert stale.returncode == 1 and "a later checkpoint" in stale.stderr
 
 
+def test_a_long_log_is_pruned_in_several_commits(make_locum):
+    locum = make_locum()  # checking each answer against the description would be slow
+    locum.add_scope("s", allow=["api.test"])
+    for _ in range(520):
+        locum.issue("s")
+    done = locum.cli_json("audit", "prune", "--before", add_later_scope(locum, "kept"))
+    assert (done["events"], done["first_seq"]) == (522, 523)
+    assert [event["type"] for event in locum.audit()] == ["scope.added"] + ["audit.pruned"] * 2
+
+
 def test_retention_prunes_by_itself_and_is_a_floor(locum):
     locum.configure("audit.retention", "30d")
     clock = Clock(locum)
