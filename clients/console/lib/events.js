@@ -61,9 +61,9 @@ export function describe(event) {
   const thing =
     event.summary ??
     event.command?.join?.(" ") ??
-    event.scopes?.join(", ") ??
     event.after?.name ??
     event.before?.name ??
+    event.scopes?.join(", ") ??
     event.scope ??
     event.secret ??
     event.holder;
