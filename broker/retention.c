@@ -50,8 +50,8 @@ static void *run(void *argument)
 
     do {
         if (clock_steady_ms() >= due_ms) {
-            prune(retention);
             due_ms = clock_steady_ms() + PERIOD_MS;
+            prune(retention);
         }
     } while (!stops_within(retention, LOOK_MS));
     return NULL;

@@ -125,7 +125,7 @@ def test_nothing_is_pruned_by_mistake(locum):
 @pytest.mark.parametrize(
     "statement",
     [
-        "UPDATE audit_blocks SET lines = CAST(replace(lines, 'two', 'TWO') AS BLOB)",
+        "UPDATE audit_blocks SET lines = CAST(replace(lines, '\"two', '\"TWO') AS BLOB)",
         "DELETE FROM audit_blocks WHERE first_seq = 3",
     ],
 )
