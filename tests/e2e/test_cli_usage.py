@@ -36,7 +36,7 @@ def test_every_command_has_help_with_an_example_and_its_flags(locum):
 def test_every_example_parses(locum):
     for command in locum.cli_lines("help"):
         for line in command["example"].replace("\\\n", "").splitlines():
-            words = shlex.split(re.search(r"locum ([^<>]*)", line)[1])
+            words = shlex.split(re.search(r'locum (.*?)(?:[<>]|\)"$|$)', line)[1])
             words.insert(words.index("--") if "--" in words else len(words), "--help")
             assert "Usage:" in locum.cli(*words).stdout, line
 
@@ -77,7 +77,8 @@ def test_version(locum):
         ("secrets", "no command 'secrets'"),
         ("secret", "needs a subcommand"),
         ("secret ad x", "no command 'secret ad'"),
-        ("help nothing", "no such command"),
+        ("help nothing", "no command 'nothing'"),
+        ("completion tcsh", "takes bash|zsh|fish"),
         ("secret add", "needs NAME"),
         ("secret add ''", "NAME is empty"),
         ("secret add x --hots a", "no flag --hots"),
