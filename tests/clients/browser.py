@@ -5,7 +5,7 @@ import importlib
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,9 @@ def chromium(home: Path) -> Iterator[Any]:
     program = shutil.which("chromium")
     assert program, "chromium is not on PATH; `make test-clients` installs it"
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+    flags = [*OFFLINE, "--disable-gpu"]
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=OFFLINE, env=env)
+        browser = driver.chromium.launch(executable_path=program, args=flags, env=env)
         with contextlib.closing(browser):
             yield browser
 
@@ -91,10 +92,12 @@ class Tab:
         return self
 
     def visit(self, route: str) -> Any:
-        """Loads a route such as "scopes/github" afresh. Returns its content, once it is drawn."""
-        self.page.evaluate("hash => history.replaceState(null, '', hash)", f"#/{route}")
-        self.page.reload()
-        expect(self.main.get_by_role("heading", level=1)).to_be_visible()
+        """Opens a route such as "scopes/github". Returns its content, once it is drawn."""
+        script = """hash => {
+            history.pushState(null, "", hash);
+            dispatchEvent(new HashChangeEvent("hashchange"));
+        }"""
+        self.page.evaluate(script, f"#/{route}")
         expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
         return self.main
 
@@ -106,11 +109,53 @@ class Tab:
     def dialog(self) -> Any:
         return self.page.get_by_role("dialog")
 
-    def barriers(self) -> list[str]:
+    def press(self, name: str) -> None:
+        """The button of that name: the open dialog's, or else the page's."""
+        place = self.dialog if self.dialog.count() else self.page
+        place.get_by_role("button", name=name, exact=True).click()
+
+    def follow(self, name: str) -> None:
+        """A link, to its end."""
+        self.page.get_by_role("link", name=name, exact=True).first.click()
+        self.settle()
+
+    def settle(self) -> None:
+        """Waits for the page that the address names."""
+        self.page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        expect(self.main).not_to_have_attribute("aria-busy", "true")
+
+    def fill(self, fields: Mapping[str, str], within: Any = None) -> None:
+        """By label, in the dialog unless told otherwise."""
+        for label, text in fields.items():
+            control = (within or self.dialog).get_by_label(label, exact=True)
+            if control.evaluate("element => element.localName") == "select":
+                control.select_option(text)
+            else:
+                control.fill(text)
+
+    def confirm(self, name: str) -> None:
+        """Presses the dialog's button, which must close it."""
+        dialog = self.dialog.element_handle()
+        self.press(name)
+        dialog.wait_for_element_state("hidden")
+        self.settle()
+
+    def download(self, name: str) -> Path:
+        """The file that this button saves."""
+        with self.page.expect_download() as download:
+            self.press(name)
+        return Path(download.value.path())
+
+    def rows(self, table: str) -> Any:
+        return self.main.get_by_role("table", name=table, exact=True).locator("tbody tr")
+
+    def barriers(self, within: str = "html") -> list[str]:
         """What axe finds against WCAG and its own best practices."""
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(AXE.read_text())
-        found = self.page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")
+        found = self.page.evaluate(
+            "within => axe.run(within, {preload: false, resultTypes: ['violations']})", within
+        )
         return [
             f"{violation['id']}: {node['html'][:200]}: {node['failureSummary']}"
             for violation in found["violations"]
