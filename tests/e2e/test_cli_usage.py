@@ -36,7 +36,7 @@ def test_every_command_has_help_with_an_example_and_its_flags(locum):
 def test_every_example_parses(locum):
     for command in locum.cli_lines("help"):
         for line in command["example"].replace("\\\n", "").splitlines():
-            words = shlex.split(re.search(r'locum (.*?)(?:[<>]|\)"$|$)', line)[1])
+            words = shlex.split(re.search(r'locum (.*?)(?:[<>]| \| |\)"$|$)', line)[1])
             words.insert(words.index("--") if "--" in words else len(words), "--help")
             assert "Usage:" in locum.cli(*words).stdout, line
 
