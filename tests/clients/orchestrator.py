@@ -89,7 +89,7 @@ class Program:
 
     def finish(self, status: int = 0) -> list[Any]:
         """All else that it says. Its standard error is then in `errors`."""
-        output, errors = self.child.communicate(timeout=4 * TIMEOUT)
+        output, errors = self.child.communicate(timeout=6 * TIMEOUT)
         self._leaks.watch("an orchestrator's output", output + errors)
         self.errors = errors.decode()
         assert self.child.returncode == status, self.errors

@@ -292,7 +292,7 @@ def test_the_audit_is_read_over_pages_in_either_order_and_resumed(sdk, shared):
     assert sdk.run(
         """
         subject, after, since = json.loads(os.environ["GIVEN"])
-        moment = datetime.fromisoformat(since).astimezone().replace(tzinfo=None)
+        moment = datetime.fromisoformat(since[:-1] + "+00:00").astimezone().replace(tzinfo=None)
         for more in ({}, {"order": "desc"}, {"after_seq": after}, {"since": moment}):
             say([e["seq"] for e in Locum().audit(type="request", subject=subject, **more)])
         """,

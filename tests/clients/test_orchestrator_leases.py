@@ -203,6 +203,28 @@ def test_a_programs_own_handler_decides(sdk):
     assert sdk.state(token_id) == "revoked"
 
 
+def test_more_leases_at_once_than_the_broker_takes_connections(sdk):
+    assert sdk.run(
+        """
+        async def work(locum):
+            async with locum.lease("acme", subject="crowd") as lease:
+                return lease.id
+
+        async def main(locum):
+            say(len(set(await asyncio.gather(*(work(locum) for _ in range(300))))))
+            say(list(locum.tokens(subject="crowd", state="active")))
+
+        asyncio.run(main(Locum()))
+        """,
+        """
+        const locum = new Locum();
+        const work = () => locum.withLease({ scopes: ["acme"], subject: "crowd" }, (l) => l.id);
+        say(new Set(await Promise.all(Array.from({ length: 300 }, work))).size);
+        say(await all(locum.tokens({ subject: "crowd", state: "active" })));
+        """,
+    ) == [300, []]
+
+
 def renewals(locum, token_id):
     return len(locum.audit(type="token.renewed", token_id=token_id))
 

@@ -12,7 +12,10 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 const closers = new Map();
 
 function closeAll() {
-  for (const close of [...closers.keys()]) close();
+  const open = [...closers.keys()];
+  closers.clear();
+  listen(); // to nothing, so that a second signal does not wait
+  for (const close of open) close();
 }
 
 /** @param {NodeJS.Signals} signal */

@@ -25,6 +25,7 @@ import { LocalDaemon } from "./target.js";
  */
 
 const ANSWER_MAX_BYTES = 256 << 20;
+const MAX_CALLS = 32; // at once; the broker takes 256 connections from all of its callers
 
 // Its input has the key, which must not be among a process's arguments.
 const POST_PROGRAM = `
@@ -96,6 +97,9 @@ function parseObject(text) {
 /** Each call has a connection of its own, so none is sent twice, or through an agent's proxy. */
 export class Transport {
   #target;
+  #calls = 0;
+  /** @type {(() => void)[]} */
+  #queue = [];
 
   /**
    * @param {LocalDaemon | RemoteBroker} target
@@ -117,7 +121,9 @@ export class Transport {
     if (!/^\/[!-~]*$/.test(path)) {
       throw new InvalidRequestError("invalid_request", "the path must be like /v1/status, encoded");
     }
-    const { status, text } = await this.#send(method, path, members, options);
+    const send = () => this.#send(method, path, members, options);
+    // A call that waits for events must not hold up a renewal.
+    const { status, text } = await (members.wait ? send() : this.#inTurn(send));
     const answer = status === 204 ? {} : parseObject(text);
     if (status < 200 || status > 299 || !answer) throw fromAnswer(status, answer);
     return answer;
@@ -176,6 +182,20 @@ export class Transport {
       throw error instanceof LocumError ? error : this.#explain(error);
     } finally {
       route?.release?.();
+    }
+  }
+
+  /**
+   * @template T
+   * @param {() => Promise<T>} send
+   */
+  async #inTurn(send) {
+    if (++this.#calls > MAX_CALLS) await new Promise((go) => this.#queue.push(() => go(null)));
+    try {
+      return await send();
+    } finally {
+      this.#calls--;
+      this.#queue.shift()?.();
     }
   }
 
