@@ -4,27 +4,31 @@
 #include "store/internal.h"
 
 #define TERM_MAX_LEN (64 * KIB)
+#define SPAN_UNKNOWN (-2) /* outside every range, so it is fetched */
 
 struct choice {
     struct slice term;
-    bool is_fetched;
-    struct posting next;
-    struct choice *other;
+    struct span_set events; /* in its next span */
 };
 
-static struct condition *add_condition(struct sieve *sieve, enum audit_field field)
+/* With room for that many choices. NULL without memory. */
+static struct condition *add_condition(struct sieve *sieve, enum audit_field field, size_t room)
 {
     struct condition *condition = &sieve->conditions[sieve->condition_count++];
 
     condition->field = field;
-    return condition;
+    condition->choices = arena_alloc(&sieve->arena, room, sizeof(*condition->choices));
+    condition->spans = arena_alloc(&sieve->arena, room, sizeof(*condition->spans));
+    return condition->choices && condition->spans ? condition : NULL;
 }
 
 static bool add_choice(struct sieve *sieve, struct condition *condition, const char *text,
                        struct err *err)
 {
-    const char *name = event_field_name(condition->field);
+    if (!condition)
+        return fail_memory(err);
 
+    const char *name = event_field_name(condition->field);
     buf_clear(&sieve->scratch);
     buf_printf(&sieve->scratch, "%s=%s", name, text);
     if (!buf_ok(&sieve->scratch))
@@ -33,19 +37,21 @@ static bool add_choice(struct sieve *sieve, struct condition *condition, const c
     struct slice term = buf_slice(&sieve->scratch);
     if (map_get(&condition->by_term, term))
         return true;
-    struct choice *choice = arena_alloc(&sieve->arena, 1, sizeof(*choice));
-    if (!choice || !arena_keep(&sieve->arena, &term) || !map_add(&condition->by_term, term, choice))
+    struct choice *choice = &condition->choices[condition->count];
+    if (!arena_keep(&sieve->arena, &term) || !map_add(&condition->by_term, term, choice))
         return fail_memory(err);
     choice->term = term;
-    choice->other = condition->choices;
-    condition->choices = choice;
+    condition->spans[condition->count++] = SPAN_UNKNOWN;
     return true;
 }
 
 static bool add_types(struct sieve *sieve, const char *const *types, struct err *err)
 {
-    struct condition *condition = add_condition(sieve, AUDIT_TYPE);
+    size_t count = 0;
 
+    while (types[count])
+        count++;
+    struct condition *condition = add_condition(sieve, AUDIT_TYPE, count);
     for (; *types; types++) {
         if (!add_choice(sieve, condition, *types, err))
             return false;
@@ -55,13 +61,15 @@ static bool add_types(struct sieve *sieve, const char *const *types, struct err 
 
 static bool add_family(struct sieve *sieve, struct store_txn *txn, const char *id, struct err *err)
 {
-    struct condition *condition = add_condition(sieve, AUDIT_TOKEN_ID);
     OWNED(json_release) json_t *token = NULL;
     OWNED(json_release) json_t *descendants = NULL;
 
     if (!store_get(txn, STORE_TOKEN, id, &token, err) ||
         !store_token_descendants(txn, token, &descendants, err))
         return false;
+
+    struct condition *condition =
+        add_condition(sieve, AUDIT_TOKEN_ID, json_array_size(descendants) + 1);
     for (size_t i = 0; i < json_array_size(descendants); i++) {
         const json_t *child_id = json_object_get(json_array_get(descendants, i), "id");
         if (!add_choice(sieve, condition, json_string_value(child_id), err))
@@ -103,7 +111,7 @@ bool sieve_start(struct sieve *out, struct store_txn *txn, const struct audit_qu
 
     for (enum audit_field field = 0; field < AUDIT_FIELD_COUNT; field++) {
         const char *text = query->equals[field];
-        if (text && !add_choice(out, add_condition(out, field), text, err))
+        if (text && !add_choice(out, add_condition(out, field, 1), text, err))
             return false;
     }
     /* These cost the most, so they are asked only about spans that the others leave. */
@@ -130,30 +138,37 @@ static int64_t *near_end(struct span_range *range)
     return range->descending ? &range->high : &range->low;
 }
 
-static bool refresh(struct sieve *sieve, struct choice *choice, struct err *err)
+static bool fetch(struct sieve *sieve, struct condition *condition, size_t index, struct err *err)
 {
-    if (choice->is_fetched &&
-        (choice->next.span == SPAN_NONE ||
-         !is_sooner(&sieve->range, choice->next.span, *near_end(&sieve->range))))
-        return true;
-    choice->is_fetched = true;
-    return index_next_term(sieve->db, &sieve->range, choice->term, &choice->next, err);
+    struct choice *choice = &condition->choices[index];
+    struct posting next;
+
+    if (!index_next_term(sieve->db, &sieve->range, choice->term, &next, err))
+        return false;
+    condition->spans[index] = next.span;
+    choice->events = next.events;
+    return true;
 }
 
 /* The first span in the range with events that meet the condition. */
-static bool next_meeting(struct sieve *sieve, const struct condition *condition,
-                         struct posting *out, struct err *err)
+static bool next_meeting(struct sieve *sieve, struct condition *condition, struct posting *out,
+                         struct err *err)
 {
+    const struct span_range range = sieve->range;
+    const int64_t *spans = condition->spans;
+
     out->span = SPAN_NONE;
-    for (struct choice *choice = condition->choices; choice; choice = choice->other) {
-        if (!refresh(sieve, choice, err))
+    for (size_t i = 0; i < condition->count; i++) {
+        bool is_passed = spans[i] != SPAN_NONE && (spans[i] < range.low || spans[i] > range.high);
+
+        if (is_passed && !fetch(sieve, condition, i, err))
             return false;
-        if (choice->next.span == SPAN_NONE)
+        if (spans[i] == SPAN_NONE)
             continue;
-        if (choice->next.span == out->span)
-            span_set_unite(&out->events, &choice->next.events);
-        else if (out->span == SPAN_NONE || is_sooner(&sieve->range, choice->next.span, out->span))
-            *out = choice->next;
+        if (spans[i] == out->span)
+            span_set_unite(&out->events, &condition->choices[i].events);
+        else if (out->span == SPAN_NONE || is_sooner(&range, spans[i], out->span))
+            *out = (struct posting){ spans[i], condition->choices[i].events };
     }
     return true;
 }

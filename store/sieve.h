@@ -11,6 +11,8 @@ struct condition {
     enum audit_field field;
     struct map by_term;
     struct choice *choices;
+    int64_t *spans; /* each choice's next: apart, since a family has many to scan at each step */
+    size_t count;
 };
 
 struct sieve {
