@@ -18,9 +18,18 @@ AXE = TOOLS / "node/node_modules/axe-core/axe.min.js"
 # No name resolves. Playwright's own flags turn off updates, sync and telemetry.
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
-# Last on the path, so that the system's packages, which the harness uses, still win.
-sys.path.append(sysconfig.get_path("platlib", "venv", {"platbase": str(TOOLS / "venv")}))
-playwright = importlib.import_module("playwright.sync_api")
+
+def import_playwright() -> Any:
+    """From the clients' packages, whose others must not mix with the system's pytest."""
+    packages = sysconfig.get_path("platlib", "venv", {"platbase": str(TOOLS / "venv")})
+    sys.path.append(packages)
+    try:
+        return importlib.import_module("playwright.sync_api")
+    finally:
+        sys.path.remove(packages)
+
+
+playwright = import_playwright()
 expect = playwright.expect
 expect.set_options(timeout=TIMEOUT * 1000)
 

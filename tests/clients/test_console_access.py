@@ -92,7 +92,7 @@ def test_the_daily_work_needs_no_mouse(console, company):
     activate(tab, "link", "Approvals")
     activate(tab, "link", "pulls/9/merge")
     activate(tab, "button", "Approve")
-    wait_until(lambda: locum.audit(type="approval.approved", token_id=token.id), "the approval")
+    expect(tab.main.get_by_text("Approved", exact=True)).to_be_visible()
     activate(tab, "link", token.id)
     activate(tab, "button", "Revoke")
     expect(tab.dialog.get_by_label("Reason")).to_be_focused()

@@ -139,3 +139,11 @@ def test_verification_takes_a_checkpoint_and_names_an_edited_event(locum, open_t
     tab.main.get_by_label("Checkpoint").set_input_files([])
     tab.press("Verify")
     expect(status).to_contain_text(f"The proof fails at event {event['seq']}.")
+
+
+def test_a_review_says_what_is_missing_from_it(locum, open_tab):
+    backup = str(locum.work / "backup.db")
+    locum.api("POST", "/v1/backup", {"path": backup})
+    locum.api("POST", "/v1/restore", {"path": backup})
+    tab = open_tab(locum).follow_link()
+    expect(tab.visit("audit/review")).to_contain_text("This review is incomplete.")

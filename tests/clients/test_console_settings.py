@@ -1,8 +1,12 @@
 """The console's forms for secrets, scopes and identities, judged by what the broker then does."""
 
+import contextlib
+import sqlite3
+
 import pytest
 from browser import expect
 from company import GITHUB, STRIPE
+from contract import add_identity
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from harness import basic, fresh_secret
@@ -94,7 +98,7 @@ def test_rotation_reaches_a_running_agent_and_removal_names_its_scopes(tab, comp
     tab.press("Rotate")
     tab.fill({"Value": value})
     tab.confirm("Rotate")
-    expect(tab.main).to_contain_text("2, from")
+    expect(tab.main).to_contain_text("2, saved")
     assert company.call(company.support, "GET", STRIPE, "/v1/charges/1") == 200
     assert company.upstream.last.header("Authorization") == f"Bearer {value}"
 
@@ -170,9 +174,9 @@ def test_an_edit_changes_only_what_was_touched_and_overwrites_nobody(tab, compan
             tab.press("Save")
             expect(tab.dialog.get_by_role("alert")).to_contain_text("version")
             tab.confirm("Cancel")
-            expect(tab.main).to_contain_text("2, from")
+            expect(tab.main).to_contain_text("2, saved")
     tab.confirm("Save")
-    expect(tab.main).to_contain_text("3, from")
+    expect(tab.main).to_contain_text("3, saved")
     scope = company.locum.api("GET", route)
     assert (scope["deny"], scope["max_uses"]) == (["api.anthropic.com/v1/files/**"], 7)
     assert scope["automatic"]
@@ -226,3 +230,16 @@ def test_an_admin_ends_a_session_but_cannot_lock_themself_out(tab, console):
     expect(other.main.get_by_role("heading", level=1)).to_have_text("Sign in")
     expect(tab.visit("identities/platform")).to_contain_text("This is you")
     expect(tab.main.get_by_role("button")).to_have_count(0)
+
+
+def test_rows_edited_outside_locum_are_named_and_the_rest_still_listed(locum, open_tab):
+    for name in ("good", "edited"):
+        locum.add_scope(name, allow=["api.test"])
+        add_identity(locum, name, "auditor")
+    with contextlib.closing(sqlite3.connect(locum.home / "data/store.db")) as store, store:
+        for table in ("scopes", "identities"):
+            store.execute(f"UPDATE {table} SET mac = zeroblob(32) WHERE name = 'edited'")
+    tab = open_tab(locum).follow_link()
+    for route, kind in (("scopes", "scope"), ("identities", "identity")):
+        expect(tab.visit(route)).to_contain_text(f"locum {kind} remove edited")
+        expect(tab.rows(route.title())).to_contain_text(["good"])

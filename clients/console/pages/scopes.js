@@ -187,7 +187,7 @@ async function renderScope({ root, me, arg, signal, reload }) {
           ["Secret", secretOf(scope)],
           ["Narrowed to", scope.mint && code(JSON.stringify(scope.mint, null, 2))],
           ["Others' credentials", scope.foreign_credentials === "pass" && "Passed on untouched"],
-          ["Version", [scope.version, ", from ", time(scope.updated_at)]],
+          ["Version", [scope.version, ", saved ", time(scope.updated_at)]],
         ]),
         copyable(`locum run --scope ${scope.name} -- my-agent`),
       ),

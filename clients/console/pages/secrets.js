@@ -165,7 +165,7 @@ function definition(secret) {
     ["Settings", settings.length > 0 && chips(settings)],
     ["Variables", variables.length > 0 && chips(variables)],
     ["Scopes", secret.scopes.length > 0 ? nameLinks("scopes", secret.scopes) : "None"],
-    ["Version", [secret.version, ", from ", time(secret.updated_at)]],
+    ["Version", [secret.version, ", saved ", time(secret.updated_at)]],
     ["Added", time(secret.created_at)],
   ]);
 }
