@@ -230,6 +230,42 @@ void json_quote(struct slice in, struct buf *out)
     buf_add_byte(out, '"');
 }
 
+size_t printable_ascii_len(struct slice in)
+{
+    size_t len = 0;
+
+    while (len < in.len && in.ptr[len] >= 0x20 && in.ptr[len] < 0x7F)
+        len++;
+    return len;
+}
+
+static void add_code_unit(uint32_t unit, struct buf *out)
+{
+    buf_add(out, S("\\u"));
+    add_hex_byte((uint8_t)(unit >> 8), out);
+    add_hex_byte((uint8_t)unit, out);
+}
+
+void json_to_ascii(struct slice json, struct buf *out)
+{
+    while (json.len) {
+        uint32_t code = 0;
+        size_t len = printable_ascii_len(json);
+
+        if (len > 0) {
+            buf_add(out, slice_head(json, len));
+        } else if ((len = utf8_decode(json, &code)) == 0) {
+            add_code_unit(0xFFFD, out);
+        } else if (code < 0x10000) {
+            add_code_unit(code, out);
+        } else {
+            add_code_unit(0xD800 + ((code - 0x10000) >> 10), out);
+            add_code_unit(0xDC00 + (code & 0x3FF), out);
+        }
+        json = slice_skip(json, size_max(len, 1));
+    }
+}
+
 static bool is_inert(uint32_t code)
 {
     bool control = code < 0x20 || (code >= 0x7F && code < 0xA0);

@@ -36,5 +36,10 @@ void json_escape(struct slice in, struct buf *out);
 /* The same, in quotes. */
 void json_quote(struct slice in, struct buf *out);
 
+/* How many bytes at the start of in are from ' ' to '~'. */
+size_t printable_ascii_len(struct slice in);
+/* Compact JSON, with all but printable ASCII as \uXXXX. Malformed UTF-8 becomes U+FFFD. */
+void json_to_ascii(struct slice json, struct buf *out);
+
 /* For a terminal or log: control codes, direction overrides and malformed UTF-8 become \xNN. */
 void terminal_escape(struct slice in, struct buf *out);

@@ -85,6 +85,8 @@ static void hostile_text_stays_text(void **state)
     (void)state;
     assert_encodes(json_quote, S("a\"\\\n\xC3\xA9\xC0\xAE"),
                    "\"a\\\"\\\\\\u000A\xC3\xA9\\ufffd\\ufffd\"");
+    assert_encodes(json_to_ascii, S("\"~\\n\x7F\xC2\x9B\xEF\xBF\xBF\xF4\x8F\xBF\xBF\xC0\""),
+                   "\"~\\n\\u007F\\u009B\\uFFFF\\uDBFF\\uDFFF\\uFFFD\"");
     assert_encodes(terminal_escape, S("\x1B[2J\xC2\x9B\xC3\xA9"), "\\x1B[2J\\xC2\\x9B\xC3\xA9");
     assert_encodes(form_decode, S("a+%2b%zz%4"), "a +%zz%4");
     assert_false(utf8_is_valid(S("\xED\xA0\x80")));
