@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "store/internal.h"
 #include "store/summary.h"
 
@@ -172,11 +173,28 @@ bool chain_open_event(struct store_txn *txn, int64_t time_ms, const char *type, 
     return true;
 }
 
+/* Signed bytes can never be changed, so they must be safe to print and to save in any encoding. */
+static void make_line_ascii(struct chain *chain)
+{
+    struct slice line = slice_skip(buf_slice(&chain->lines), chain->line_start);
+    struct slice rest = slice_skip(line, printable_ascii_len(line));
+
+    if (rest.len == 0 || !buf_ok(&chain->lines))
+        return;
+
+    OWNED(buf_free) struct buf ascii = BUF(EVENT_MAX_SIZE);
+    json_to_ascii(rest, &ascii);
+    chain->lines.len -= rest.len;
+    buf_add(&chain->lines, buf_slice(&ascii));
+    chain->lines.failed |= !buf_ok(&ascii);
+}
+
 bool chain_close_event(struct store_txn *txn, const struct event *known, struct err *err)
 {
     struct chain *chain = txn->chain;
     struct event event;
 
+    make_line_ascii(chain);
     buf_add(&chain->lines, S("}\n"));
     if (!buf_ok(&chain->lines))
         return fail(err, &ERR_TOO_LARGE, "no room for the audit event");

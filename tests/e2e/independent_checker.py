@@ -46,6 +46,7 @@ def check(export: bytes, public_key: str, checkpoint: Any = None) -> tuple[int, 
 
     for seq, (event, proof) in enumerate(lines, first):
         hashes[seq] = digest(hashes[seq - 1] + event)
+        need(event.isascii() and event.decode().isprintable(), f"event {seq} is not plain text")
         need(json.loads(event)["seq"] == seq, f"event {seq} is not in its place")
         need(list(proof) == [m for m in MEMBERS if m in proof], f"event {seq} has a strange proof")
         need(proof["mark"] == hashes[seq][:8].hex(), f"event {seq} was edited")

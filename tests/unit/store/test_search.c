@@ -244,6 +244,25 @@ static void removed_blocks_leave_nothing_in_the_index(void **state)
     store_end(&txn);
 }
 
+/* A request is indexed from its record, and checked against its line, which has escapes. */
+static void a_request_is_found_by_text_that_is_not_ascii(void **state)
+{
+    static const char subject[] = "caf\xC3\xA9 \xF0\x9F\x98\x80 \xC2\x9B";
+    OWNED(buf_free) struct buf batch = BUF(MIB);
+    struct record record = sample_record(1);
+
+    (void)state;
+    record.text[RECORD_SUBJECT] = slice_of(subject);
+    add_to_batch(&batch, 1, &record);
+    assert_ok(store_audit_records(store, "s", buf_slice(&batch), &err));
+
+    OWNED(json_release)
+    json_t *found = search((struct audit_query){ .equals[AUDIT_SUBJECT] = subject });
+    assert_int_equal(json_array_size(found), 1);
+    assert_string_equal(text_of(json_array_get(found, 0), "subject"), subject);
+    assert_verifies();
+}
+
 static void a_damaged_index_never_hides_an_unfiltered_list(void **state)
 {
     struct audit_query query = { .equals[AUDIT_TYPE] = "request" };
@@ -265,6 +284,7 @@ int main(void)
         STORE_TEST(random_searches_and_counts_agree_with_a_scan),
         STORE_TEST(a_page_starts_at_any_cursor_and_ends_at_its_size),
         STORE_TEST(removed_blocks_leave_nothing_in_the_index),
+        STORE_TEST(a_request_is_found_by_text_that_is_not_ascii),
         STORE_TEST(a_damaged_index_never_hides_an_unfiltered_list),
     };
 
