@@ -22,9 +22,9 @@ void audit_csv_heading(struct buf *out)
     buf_add(out, S("details\r\n"));
 }
 
-/* Spreadsheets may trim a cell first, and take full-width signs too. An apostrophe gets another, so
- * that taking one off always gives the text back. */
-static bool needs_apostrophe(struct slice text)
+/* Spreadsheets take full-width signs too. An apostrophe gets another, so that taking one off always
+ * gives the text back. */
+static bool starts_with_sign(struct slice text)
 {
     static const char *const wide[] = {
         "\uff1d", "\uff0b", "\uff0d", "\uff20", "\u00a0", "\u3000"
@@ -34,32 +34,50 @@ static bool needs_apostrophe(struct slice text)
         if (slice_starts(text, slice_of(wide[i])))
             return true;
     }
-    return text.len > 0 && (text.ptr[0] <= ' ' || ascii_in(text.ptr[0], "=+-@'"));
+    return text.len > 0 && ascii_in(text.ptr[0], "=+-@'");
+}
+
+/* Where the separator is the semicolon, as in much of Europe, a spreadsheet ignores our quotes. It
+ * starts a cell after each semicolon and line feed, and may trim or unquote it. */
+static bool would_start_formula(struct slice rest)
+{
+    while (rest.len > 0 && ascii_in(rest.ptr[0], " \""))
+        rest = slice_skip(rest, 1);
+    return starts_with_sign(rest);
 }
 
 static void add_text(struct slice text, struct buf *out)
 {
     buf_add_byte(out, '"');
-    if (needs_apostrophe(text))
+    if (text.len > 0 && (text.ptr[0] <= ' ' || starts_with_sign(text)))
         buf_add_byte(out, '\'');
     while (text.len > 0) {
         size_t len = 0;
 
-        while (len < text.len && !ascii_in(text.ptr[len], "\"\n"))
+        while (len < text.len && !ascii_in(text.ptr[len], "\";\n"))
             len++;
         terminal_escape(slice_head(text, len), out);
-        if (len < text.len)
-            buf_add(out, text.ptr[len] == '"' ? S("\"\"") : S("\n"));
+        if (len == text.len)
+            break;
+        buf_add_byte(out, text.ptr[len]);
+        if (text.ptr[len] == '"')
+            buf_add_byte(out, '"');
+        else if (would_start_formula(slice_skip(text, len + 1)))
+            buf_add_byte(out, '\'');
         text = slice_skip(text, len + 1);
     }
     buf_add_byte(out, '"');
 }
 
-/* JSON lets DEL stand as it is, and add_text would spell it as JSON does not. */
+/* JSON lets these stand as they are, and add_text would change what it says. */
 static int keep_json(const char *bytes, size_t len, void *out)
 {
-    for (size_t i = 0; i < len; i++)
-        buf_add(out, bytes[i] == 0x7f ? S("\\u007f") : slice_make(bytes + i, 1));
+    for (size_t i = 0; i < len; i++) {
+        if (bytes[i] == 0x7f || bytes[i] == ';')
+            buf_printf(out, "\\u%04X", (unsigned)bytes[i]);
+        else
+            buf_add_byte(out, (uint8_t)bytes[i]);
+    }
     return buf_ok(out) ? 0 : -1;
 }
 

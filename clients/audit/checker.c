@@ -1,6 +1,7 @@
 #include "clients/audit/checker.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "common/audit/export_line.h"
 #include "common/textfile.h"
@@ -139,14 +140,25 @@ static void check_signatures(struct checker *checker, const struct line_proof *p
         check_range(checker, proof);
 }
 
-/* The export may have been joined to the one before it. */
-static bool may_follow(struct checker *checker, int64_t seq, const struct line_proof *proof)
+/* A line after the end of an export must start another, which goes on from it. */
+static void check_join(struct checker *checker, int64_t seq, const struct line_proof *proof)
 {
-    if (checker->state != CHECKER_AT_END)
-        return true;
+    struct audit_verdict *verdict = &checker->verdict;
+    char problem[128];
+
     checker->state = CHECKER_INSIDE;
     checker->first_seq = seq;
-    return proof && proof->is_first;
+    if (!proof || !proof->is_first) {
+        verdict_blame(verdict, "was added after the end of the export");
+    } else if (seq != verdict->good.seq + 1) {
+        snprintf(problem, sizeof(problem),
+                 "should start the next export, which starts at event %" PRId64 ": %s", seq,
+                 seq > verdict->good.seq ? "there is a gap" : "they overlap, or are out of order");
+        verdict_blame(verdict, problem);
+    } else if (memcmp(proof->previous, verdict->good.hash, HASH_SIZE) != 0) {
+        verdict_blame(verdict, "does not follow from the export before it: the log was restored or "
+                               "rewritten between them");
+    }
 }
 
 static void follow(struct checker *checker, const struct line_proof *proof)
@@ -189,11 +201,11 @@ static bool check_line(struct checker *checker, struct slice line, bool is_ended
     }
     if (checker->state == CHECKER_LOST)
         return seek_start(checker, seq, proof, err);
+    if (checker->state == CHECKER_AT_END)
+        check_join(checker, seq, proof);
     if (!verdict_is_ok(&checker->verdict))
         return true;
-    if (!may_follow(checker, seq, proof))
-        verdict_blame(&checker->verdict, "was added after the end of the export");
-    else if (!proof)
+    if (!proof)
         verdict_blame(&checker->verdict,
                       is_ended && !slice_is(line, EXPORT_FAILED) ? "was edited" : CUT_SHORT);
     else
@@ -296,4 +308,13 @@ bool checker_finish(struct checker *checker, struct err *err)
     if (verdict_is_ok(&checker->verdict) && checker->state != CHECKER_AT_END)
         verdict_blame(&checker->verdict, CUT_SHORT);
     return true;
+}
+
+int64_t checker_signed_seq(const struct checker *checker)
+{
+    const struct audit_verdict *verdict = &checker->verdict;
+
+    if (checker->proved.seq < verdict->first_seq)
+        return verdict->first_seq - 1;
+    return checker->proved.seq < verdict->good.seq ? checker->proved.seq : verdict->good.seq;
 }

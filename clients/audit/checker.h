@@ -32,3 +32,7 @@ void checker_free(struct checker *checker);
  * there is one, more bytes change nothing. */
 MUST_USE bool checker_feed(struct checker *checker, struct slice bytes, struct err *err);
 MUST_USE bool checker_finish(struct checker *checker, struct err *err);
+
+/* The last event that a signature proves. Marks alone vouch for those between it and a break, and
+ * anyone can compute marks. */
+int64_t checker_signed_seq(const struct checker *checker);

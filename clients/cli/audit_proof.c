@@ -124,7 +124,8 @@ static bool verify_file(const struct call *call, const json_t *checkpoint, json_
     if (!feed_all(is_input ? STDIN_FILENO : fd, &checker, err))
         return fail_context(err, "cannot check %s", is_input ? "standard input" : path);
     *verdict = verdict_to_json(&checker.verdict);
-    return member_set(*verdict, "line",
+    return member_set(*verdict, "signed_seq", json_integer(checker_signed_seq(&checker)), err) &&
+           member_set(*verdict, "line",
                       checker.bad_line_number ? json_integer(checker.bad_line_number) : json_null(),
                       err);
 }
@@ -164,6 +165,10 @@ static void print_verdict(const struct call *call, const json_t *verdict)
 
     if (!json_is_true(json_object_get(verdict, "ok"))) {
         print_line("The %s is broken: %s", what, text_of(verdict, "problem"));
+        if (call->arguments[0] && number_of(verdict, "signed_seq") < number_of(verdict, "last_seq"))
+            print_line("Nothing from event %" JSON_INTEGER_FORMAT
+                       " on is proved: no signature comes between it and the break.",
+                       number_of(verdict, "signed_seq") + 1);
     } else {
         print_line("The %s is whole, and its signature is good: events %" JSON_INTEGER_FORMAT
                    " to %" JSON_INTEGER_FORMAT ".",

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import resource
 import signal
 from subprocess import PIPE
@@ -25,6 +26,7 @@ HOSTILE = [
     'x","proof":{"mark":"00"}}',
     "caf\u00e9 \U0001f600",
 ]
+SPLIT = "a;=1; \"@b\n-c;'d; e;"  # by a spreadsheet that expects semicolons
 
 
 class Log:
@@ -36,6 +38,7 @@ class Log:
             locum.add_secret(name, "api.test")
         for text in HOSTILE:
             locum.issue("a", subject="hostile", reason=text)
+        locum.issue("b", subject="semicolons", reason=SPLIT)
         locum.issue("b", subject="lines", reason="one\ntwo\r\x1b[2J\u009b\u202e\x7f")
         self.key = locum.cli("audit", "key").stdout.strip()
         self.checkpoint = locum.cli_json("audit", "checkpoint")
@@ -153,6 +156,21 @@ def test_recomputed_marks_fail_at_the_signature(log):
     assert log.verify(unsigned)["first_bad_seq"] == 1
 
 
+def test_a_plain_break_does_not_vouch_for_an_edit_before_it(log):
+    lines = list(log.lines)
+    edit(lines, 7)
+    forged = lines[:7] + [
+        join(event, {"mark": proof["mark"]})
+        for event, proof in (independent.split(line.rstrip()) for line in remarked(lines)[7:12])
+    ]
+    verdict = log.verify(forged)
+    assert (verdict["first_bad_seq"], verdict["signed_seq"]) == (13, 7)
+    assert "Nothing from event 8 on is proved" in log.run(b"".join(forged)).stdout
+    assert "Nothing from" not in log.run(b"".join(log.lines[:12])).stdout
+    assert log.verify(log.lines)["signed_seq"] == len(log.lines)
+    assert log.verify(log.lines[3:])["signed_seq"] == 0
+
+
 def test_an_export_cannot_be_shortened_or_lengthened(log):
     count = len(log.lines)
     start = log.export("--from-seq", "6").splitlines(keepends=True)[0]
@@ -185,7 +203,22 @@ def test_every_range_is_provable_and_ranges_join(log):
 
     head = log.export("--to-seq", "4")
     assert log.verify([head, log.export("--from-seq", "5")], "--checkpoint", "checkpoint")["ok"]
-    assert log.verify([head, log.export("--from-seq", "6")])["first_bad_seq"] == 5
+    for first, words in [("6", "a gap"), ("4", "overlap"), ("1", "overlap")]:
+        verdict = log.verify([head, log.export("--from-seq", first)])
+        assert verdict["first_bad_seq"] == 5 and words in verdict["problem"]
+
+
+def test_exports_do_not_join_across_a_restore(locum):
+    locum.api("POST", "/v1/backup", {"path": str(locum.work / "backup")})
+    locum.add_scope("abandoned", allow=["api.test"])
+    before, key = locum.cli("audit", "export").stdout, locum.cli("audit", "key").stdout.strip()
+    locum.api("POST", "/v1/restore", {"path": str(locum.work / "backup")})
+    for name in "abc":
+        locum.add_scope(name, allow=["api.test"])
+    seq = len(before.splitlines()) + 1
+    joined = before + locum.cli("audit", "export", "--from-seq", str(seq)).stdout
+    result = locum.cli("audit", "verify", "-", "--key", key, input=joined.encode(), check=False)
+    assert result.returncode == 1 and f"event {seq} does not follow" in result.stdout
 
 
 def test_a_period_is_a_provable_range(log):
@@ -263,6 +296,9 @@ def test_csv_cells_stay_text(log):
 
     row, event = rows[len(log.lines) - 1], events[len(log.lines) - 1]
     assert row["reason"] == "one\ntwo\\x0D\\x1B[2J\\xC2\\x9B\\xE2\\x80\\xAE\\x7F"
+    assert rows[len(log.lines) - 2]["reason"] == "a;'=1;' \"@b\n'-c;''d; e;"
+    assert not re.search(r'[;\n][ "]*[-=+@]', text)
+    assert json.loads(rows[len(log.lines) - 2]["details"])["after"]["reason"] == SPLIT
     assert json.loads(row["scopes"]) == ["b"]
     assert json.loads(row["details"]) == {k: v for k, v in event.items() if k not in row}
 
@@ -273,6 +309,18 @@ def test_a_terminal_gets_no_control_codes(log, kind):
         assert terminal.finish() == 0
     screen = terminal.screen.decode()
     assert "[2J" in screen and not set(screen) & set("\x1b\u009b\u202e\x7f")
+
+
+def test_text_is_ascii_in_an_export_and_found_as_it_was_typed(locum):
+    subject = "caf\u00e9 \U0001f600"
+    locum.add_scope("s", allow=["api.test"])
+    locum.issue("s", subject=subject, reason="\u009b2J\u202e\x7f")
+    for flags in ([], ["--subject", subject]):
+        line = locum.cli("audit", "export", *flags).stdout.splitlines()[-1]
+        assert line.isascii() and line.isprintable()
+        assert json.loads(line)["subject"] == subject
+        assert json.loads(line)["reason"] == "\u009b2J\u202e\x7f"
+    locum.cli("audit", "verify")
 
 
 def test_bad_queries_are_refused(log):
