@@ -168,6 +168,10 @@ def test_the_daemon_is_out_of_reach(agent):
     api_url = locum.status()["api_url"]
     assert agent(f"connect(('127.0.0.1', {api_url.rpartition(':')[2]}))") == "ECONNREFUSED"
     assert agent(f"curl('--noproxy', '', '{api_url}/v1/status')") == "403"
+    assert agent(f"curl('--noproxy', '', '{api_url}/console/')") == "403"
+    locum.cli("console", env={"BROWSER": "true"})
+    page = locum.home / "run/console.html"
+    assert page.exists() and agent(f"open('{page}').read()") in ("ENOENT", "EACCES")
 
 
 def test_not_even_a_scope_opens_the_control_port(agent):
