@@ -150,6 +150,7 @@ static bool run_handler(struct http_server *server, struct MHD_Connection *conne
     if (!buf_ok(&exchange->body))
         return fail_memory(err);
     request->body = buf_slice(&exchange->body);
+    request->over_tcp = !options->unix_socket;
     request->from_own_user = options->unix_socket && is_own_user(connection);
     if (!read_query(connection, &request->query, err) ||
         !options->handle(options->context, request, response, err))

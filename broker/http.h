@@ -16,7 +16,8 @@ struct http_request {
     struct slice body;
     bool has_authorization;
     struct slice bearer; /* empty for any other scheme */
-    bool from_own_user;  /* on a Unix socket, from the user that this process runs as */
+    bool over_tcp;
+    bool from_own_user; /* on a Unix socket, from the user that this process runs as */
     const char *host, *origin, *fetch_site; /* those headers (Sec-Fetch-Site), or NULL */
     const struct http_server *server;
 };

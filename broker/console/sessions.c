@@ -112,15 +112,28 @@ static bool save_new(struct call *call, struct store_txn *txn, struct session *s
            store_session_put(txn, session, buf_slice(key), err);
 }
 
-static bool find_console(const struct broker *broker, const char **base_url, struct err *err)
+static bool check_port(const struct broker *broker, struct err *err)
 {
-    const char *advertised = broker->config.broker.advertise_url;
-
-    *base_url = advertised ? advertised : broker->api_url;
     if (broker->api_url[0])
         return true;
     err_set(err, &ERR_CONFLICT, "the console needs the broker's TCP port, which is turned off");
     return fail_hint(err, "Give broker.listen an address in config.json, and restart Locum.");
+}
+
+/* The code is in the fragment, which is sent to no server and so reaches no proxy's log. */
+static json_t *link_url(const struct call *call, const char *code)
+{
+    const struct broker *broker = call->broker;
+    const char *advertised = broker->config.broker.advertise_url;
+
+    /* On a remote caller's machine, api_url may be someone else's port, whose page could read the
+     * code. The Host has passed site_check_host. */
+    if (!advertised && call->request->over_tcp && call->request->host)
+        return json_sprintf("%s://%s" CONSOLE_PATH "#code=%s",
+                            broker->config.broker.cert_file ? "https" : "http", call->request->host,
+                            code);
+    return json_sprintf("%s" CONSOLE_PATH "#code=%s", advertised ? advertised : broker->api_url,
+                        code);
 }
 
 bool console_link(struct call *call, struct err *err)
@@ -128,14 +141,12 @@ bool console_link(struct call *call, struct err *err)
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(buf_free) struct buf code = BUF(PLACEHOLDER_MAX_LEN);
     struct session link = { .is_link = true };
-    const char *base_url = NULL;
 
-    if (!refuse_session(call, err) || !find_console(call->broker, &base_url, err) ||
+    if (!refuse_session(call, err) || !check_port(call->broker, err) ||
         !call_write(call, &txn, err) || !save_new(call, txn, &link, &code, err) ||
         !audit_session(call, txn, "session.link_created", &link, "via", NULL, err))
         return false;
-    /* A fragment is sent to no server, so the code reaches no proxy's log. */
-    json_t *url = json_sprintf("%s" CONSOLE_PATH "#code=%s", base_url, buf_string(&code));
+    json_t *url = link_url(call, buf_string(&code));
     return call_reply(call, 201,
                       json_pack("{ss so ss so}", "id", link.id, "url", url, "code",
                                 buf_string(&code), "expires_at", time_json(link.expires_at_ms)),

@@ -106,6 +106,34 @@ def test_sessions_and_links_end_with_their_identitys_key(shared, method, suffix,
     ]
 
 
+@pytest.mark.parametrize("listed", [{"filed": {"role": "auditor", "disabled": True}}, {}])
+def test_a_policy_file_ends_sessions_too(locum, listed):
+    def apply(identities):
+        body = {"policy": {"identities": identities}, "prune": True}
+        return locum.call("POST", "/v1/policy/apply", body)
+
+    session = sign_in(locum, add_identity(checked(locum), "filed", "auditor"))
+    refused(apply({"filed": {"role": "admin"}}), 409, "conflict", "cannot be changed")
+    assert locum.api("GET", "/v1/whoami", key=session["key"])["role"] == "auditor"
+    assert apply(listed).status == 200
+    assert apply({"filed": {"role": "auditor"}}).status == 200
+    assert not works(locum, session)
+
+
+def test_an_agents_session_has_the_scopes_that_its_identity_has_now(shared):
+    def issue(scope):
+        return shared.call("POST", "/v1/tokens", {"scopes": [scope]}, key=key)
+
+    for name in ("earlier", "later"):
+        shared.add_scope(name, allow=["a.test"])
+    key = sign_in(shared, add_identity(shared, "moved", "agent", scopes=["earlier"]))["key"]
+    assert (issue("earlier").status, issue("later").status) == (201, 403)
+    shared.api("PATCH", "/v1/identities/moved", {"scopes": ["later"]})
+    assert (issue("earlier").status, issue("later").status) == (403, 201)
+    others = shared.issue("later").id
+    refused(shared.call("GET", f"/v1/tokens/{others}", key=key), 404, "not_found")
+
+
 def test_only_an_admin_ends_anothers_session(shared):
     auditor, approver = (add_identity(shared, role, role) for role in ("auditor", "approver"))
     session = sign_in(shared, approver)
@@ -235,6 +263,15 @@ def test_locum_console_signs_in_as_the_identity_of_a_remote_caller(shared):
     key_file.write_text(add_identity(shared, "remote", "approver"))
     env = {"LOCUM_URL": shared.status()["api_url"], "LOCUM_KEY_FILE": str(key_file)}
     assert sign_in(shared, shared.cli_json("console", env=env)["code"])["name"] == "remote"
+
+
+@pytest.mark.parametrize("host", ["localhost:9", "127.0.0.1:9", "[::1]:9"])
+def test_a_link_leads_to_the_address_that_a_forwarded_caller_used(shared, host):
+    key = add_identity(shared, "forwarded-" + host.encode().hex(), "approver")
+    made = link(shared, key=key, headers={"Host": host})
+    assert made["url"] == f"http://{host}/console/#code={made['code']}"
+    # Nothing has checked the Host of a call on the socket.
+    assert link(shared, headers={"Host": host})["url"].startswith(shared.status()["api_url"])
 
 
 def test_locum_console_says_why_it_cannot_work_without_tcp(locum):

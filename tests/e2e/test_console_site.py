@@ -125,6 +125,8 @@ def test_behind_a_reverse_proxy(locum):
     for host in ("locum.corp.test", "127.0.0.1:8641"):
         headers = {"Host": host, "Origin": "https://locum.corp.test"}
         assert locum.call("GET", "/v1/whoami", key=key, headers=headers).status == 200
+    again = locum.api("POST", "/v1/console/links", key=add_identity(locum, "remote", "auditor"))
+    assert again["url"].startswith("https://locum.corp.test/console/#code=")
     for origin in ("http://locum.corp.test", "https://wiki.corp.test"):
         headers = {"Host": "locum.corp.test", "Origin": origin}
         refused(locum.call("GET", "/v1/whoami", key=key, headers=headers), 403, "cross_origin")
@@ -143,6 +145,15 @@ def test_under_tls_the_certificate_decides_the_names(locum, ca):
 
     refused(sign_in("http://locum.corp.test"), 403, "cross_origin")
     assert sign_in("https://locum.corp.test").status == 201
+
+    def link_by(host):
+        return locum.call("POST", "/v1/console/links", key=key, headers={"Host": host})
+
+    key = add_identity(locum, "remote", "auditor")
+    url = link_by("locum.corp.test:8641").json()["url"]
+    assert url.startswith("https://locum.corp.test:8641/console/#code=")
+    for host in ("a.test/b", "a.test#", "a.test?", "a@b.test", "a.test\\b", 'a.test"', "é.test"):
+        refused(link_by(host), 403, "unknown_host")
 
 
 def test_an_advertised_url_with_a_path_is_refused(locum):
