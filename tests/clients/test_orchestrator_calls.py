@@ -248,6 +248,37 @@ def test_an_answer_that_cannot_be_written_safely_is_revoked(sdk, impostor, chang
     assert impostor.last.target == "/v1/tokens/tok_1/revoke" and sdk.leftovers() == []
 
 
+def test_an_ending_program_tries_again_while_the_broker_restarts(sdk, impostor):
+    answer = {"certificate": "", "id": "tok_1", "environment": {}, "files": [], "ttl_seconds": 900}
+    impostor.handle(lambda exchange: exchange.respond(json.dumps(answer)))
+    program = sdk.start(
+        "with Locum().lease('api'): say(0); pause()",
+        "await new Locum().withLease({ scopes: ['api'] }, () => (say(0), pause()));",
+        **impostor.env,
+    )
+    program.hear()
+    revocations = []
+
+    def restart(exchange):
+        revocations.append(impostor.last.target)
+        if len(revocations) > 1:
+            return exchange.respond("{}")
+        # For Python, Ctrl-C in the midst of leaving the block; Node is ending already.
+        if sdk.language == "python":
+            program.child.send_signal(signal.SIGINT)
+        return exchange.drop()
+
+    impostor.handle(restart)
+    if sdk.language == "python":
+        program.resume()
+    else:
+        program.child.send_signal(signal.SIGINT)
+    program.child.wait(60)
+    program.finish(-signal.SIGINT)
+    assert revocations == ["/v1/tokens/tok_1/revoke"] * 2
+    assert "cannot revoke" not in program.errors and sdk.leftovers() == []
+
+
 # Approvals and the audit
 
 

@@ -79,8 +79,9 @@ def test_an_example(shared, project, name):
     sdk = Orchestrator(shared, language, project)
     token = shared.issue("held")
     client = shared.client(token, "api.github.com")
-    for body in (b'{"labels":["bug"]}', b'{"state":"closed"}'):
-        assert client.request("POST", f"/{name}", body=body).status == 403
+    labels, bug = "/repos/acme/app/issues/7/labels", b'{"labels":["bug"]}'
+    for path, body in ((labels, bug), (labels, b"{}"), (f"{labels}?a", bug), (f"/{name}", bug)):
+        assert client.request("POST", path, body=body).status == 403
     shared.github.reset()
     shared.github.handle(lambda exchange: exchange.respond('{"login": "ada"}'))
 
@@ -94,7 +95,7 @@ def test_an_example(shared, project, name):
         assert {token["state"] for token in issued} == {"revoked"} and sdk.leftovers() == []
     elif "approvals(" in source:
         decided = shared.api("GET", f"/v1/approvals?state=all&token_id={token.id}")["items"]
-        assert [approval["state"] for approval in decided] == ["approved", "denied"]
+        assert [approval["state"] for approval in decided] == ["approved", *["denied"] * 3]
     else:
         assert f"/{name}" in output
     shared.revoke(token)

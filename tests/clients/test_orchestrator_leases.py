@@ -3,6 +3,8 @@
 import json
 import re
 import signal
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 from harness import wait_until
@@ -243,6 +245,60 @@ def test_it_is_renewed_through_a_restart_of_the_daemon(own_sdk, locum):
     assert own_sdk.state(token_id) == "revoked"
 
 
+def test_renewal_keeps_up_with_a_ceiling_that_was_lowered(sdk, shared):
+    name = f"lowered-{sdk.language}"
+    shared.add_scope(name, secret="acme", allow=["GET api.test"])
+    program = sdk.start(**{key: text.replace("acme", name) for key, text in HOLD.items()}, TTL="9")
+    token_id = program.hear()
+    shared.cli("scope", "edit", name, "--max-ttl", "1s")
+
+    def lowered():
+        events = shared.audit(type="token.renewed", token_id=token_id)
+        return [datetime.fromisoformat(e["time"][:-1]) for e in events if is_lowered(e)]
+
+    def is_lowered(event):
+        return event["after"]["ttl_seconds"] == 1
+
+    # At the first pace, no two would ever be less than 3 seconds apart.
+    wait_until(lambda: any((b - a).seconds < 2 for a, b in pairwise(lowered())), "a faster pace")
+    program.resume()
+    program.finish()
+
+
+CROWD = {
+    "python": """
+        leases = [Locum().lease("acme").__enter__() for _ in range(40)]
+        say([lease.id for lease in leases])
+        pause()
+    """,
+    "ts": """
+        const open = () => new Locum().lease({ scopes: ["acme"] });
+        say((await Promise.all(Array.from({ length: 40 }, open))).map((lease) => lease.id));
+        await pause();
+    """,
+}
+
+
+def test_a_signal_revokes_a_crowd(sdk):
+    program = sdk.start(**CROWD)
+    ids = program.hear()
+    program.child.terminate()
+    program.child.wait(60)
+    program.finish(-signal.SIGTERM)
+    assert {sdk.state(token_id) for token_id in ids} == {"revoked"} and program.errors == ""
+
+
+def test_a_crowd_waits_once_for_a_broker_that_is_gone(own_sdk, locum):
+    program = own_sdk.start(**CROWD)
+    ids = program.hear()
+    locum.stop()
+    program.child.terminate()
+    program.child.wait(100)  # in turn, they would wait for 200 seconds
+    program.finish(-signal.SIGTERM)
+    assert all(f"locum token revoke {token_id}" in program.errors for token_id in ids)
+    assert own_sdk.leftovers() == []
+
+
 def test_the_orchestrator_hears_that_its_token_was_revoked(sdk, shared):
     program = sdk.start(
         """
@@ -325,6 +381,42 @@ def test_a_task_that_is_cancelled_at_any_point_leaves_no_token(sdk):
         asyncio.run(main(Locum()))
         """
     ) == [[True, "revoked"], [True, "revoked", "revoked"]]
+
+
+@only_python
+def test_agents_that_fill_the_loops_threads_do_not_delay_a_revocation(sdk):
+    assert sdk.run(
+        """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+
+        async def main(locum):
+            loop, done = asyncio.get_running_loop(), threading.Event()
+            loop.set_default_executor(ThreadPoolExecutor(1))
+            async with locum.lease("acme") as lease:
+                agent = loop.run_in_executor(None, done.wait, 30)
+            say([locum.token(lease.id)["state"], agent.done()])
+            done.set()
+
+        asyncio.run(main(Locum()))
+        """
+    ) == [["revoked", False]]
+
+
+@only_python
+def test_a_lease_takes_paths_and_says_that_it_must_be_entered(sdk):
+    *complaints, ca_at = sdk.run(
+        """
+        from pathlib import Path
+        lease = Locum().lease("acme", ca_at=Path("/ca.pem"), stubs_at=Path("/stubs"))
+        for name in ("id", "env", "docker_args", "ca_file"):
+            try: getattr(lease, name)
+            except RuntimeError as error: say(str(error))
+        with lease: say(lease.env["SSL_CERT_FILE"])
+        """
+    )
+    assert ["until it is entered" in text for text in complaints] == [True] * 4
+    assert ca_at == "/ca.pem"
 
 
 @only_ts

@@ -5,17 +5,14 @@ import { constants } from "node:os";
 /** @type {NodeJS.Signals[]} */
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 
-/**
- * Each closes a lease at once and never throws. The value says whether it wants signals caught.
- * @type {Map<() => void, boolean>}
- */
-const closers = new Map();
+/** @type {(() => void) | undefined} */
+let close;
+let catchSignals = false;
 
 function closeAll() {
-  const open = [...closers.keys()];
-  closers.clear();
-  listen(); // to nothing, so that a second signal does not wait
-  for (const close of open) close();
+  const closeOpen = close;
+  atEnd(undefined, false); // so that a second signal does not wait
+  closeOpen?.();
 }
 
 /** @param {NodeJS.Signals} signal */
@@ -32,9 +29,8 @@ function onSignal(signal) {
 }
 
 function listen() {
-  const catchSignals = [...closers.values()].includes(true);
   process.off("exit", closeAll);
-  if (closers.size > 0) process.on("exit", closeAll);
+  if (close) process.on("exit", closeAll);
   for (const signal of SIGNALS) {
     // Removing a listener to add it again would drop a signal that has just come.
     const isListening = process.listeners(signal).includes(onSignal);
@@ -44,15 +40,12 @@ function listen() {
 }
 
 /**
- * Returns the function that cancels it.
- * @param {() => void} close
- * @param {boolean} catchSignals
+ * Replaces what was asked before.
+ * @param {(() => void) | undefined} closeOpen closes every lease at once, and never throws
+ * @param {boolean} onSignals whether a signal calls it too
  */
-export function atEnd(close, catchSignals) {
-  closers.set(close, catchSignals);
+export function atEnd(closeOpen, onSignals) {
+  close = closeOpen;
+  catchSignals = onSignals;
   listen();
-  return () => {
-    closers.delete(close);
-    listen();
-  };
 }

@@ -55,6 +55,11 @@ const BY_STATUS = {
   429: UnavailableError,
 };
 
+/** @param {number} status of a failure */
+export function kindOf(status) {
+  return BY_STATUS[status] ?? (status >= 500 ? UnavailableError : InvalidRequestError);
+}
+
 /**
  * The error for an answer that is not a broker's success.
  * @param {number} status
@@ -69,7 +74,7 @@ export function fromAnswer(status, { code, detail, hint, request_id: id } = {}) 
       status,
     );
   }
-  const Kind = BY_STATUS[status] ?? (status >= 500 ? UnavailableError : InvalidRequestError);
+  const Kind = kindOf(status);
   return new Kind(code, detail, hint, status, typeof id === "string" ? id : undefined);
 }
 

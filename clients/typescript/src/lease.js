@@ -7,11 +7,10 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { atEnd } from "./ending.js";
-import { LocumError, UnavailableError, messageOf, warn } from "./errors.js";
+import { LocumError, UnavailableError, kindOf, messageOf, warn } from "./errors.js";
 import { caBundle, write, writeEnvFile, writeStubs } from "./files.js";
-import { itemPath } from "./transport.js";
+import { Transport, itemPath } from "./transport.js";
 
-/** @import { Transport } from "./transport.js" */
 /** @import * as Api from "./types.js" */
 
 // All that an agent inherits. Anything else could be a credential, or a way round the proxy.
@@ -22,13 +21,26 @@ const CALL_MS = 20_000;
 const REVOKE_PATIENCE_MS = 5_000;
 const ENDED = { reason: "its lease ended" };
 
+/** @param {Api.Token} token */
+function periodOf(token) {
+  return (token.ttl_seconds * 1000) / RENEWALS_PER_TTL;
+}
+
+/** @param {number} ms */
+function sleepSync(ms) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}
+
 /** @implements {Api.Lease} */
 export class Lease {
+  /** @type {Set<Lease>} */
+  static #open = new Set();
+
   #transport;
+  #catchSignals;
   #folder = mkdtempSync(resolve(tmpdir(), "locum-lease-"));
   #caAt;
   #stubsAt;
-  #forget;
   #ended = new AbortController();
   /** @type {Api.IssuedToken | undefined} */
   #token;
@@ -49,7 +61,9 @@ export class Lease {
     this.#transport = transport;
     this.#caAt = caAt ?? this.caFile;
     this.#stubsAt = stubsAt ?? this.stubs;
-    this.#forget = atEnd(() => this.#closeSync(), catchSignals);
+    this.#catchSignals = catchSignals;
+    Lease.#open.add(this);
+    Lease.#watchForEnd();
   }
 
   /** @param {Record<string, unknown>} request */
@@ -107,7 +121,10 @@ export class Lease {
   }
 
   close() {
-    this.#closing ??= this.#revoke().finally(() => this.#removeFiles());
+    this.#closing ??= this.#revoke().finally(() => {
+      this.#forget();
+      Lease.#watchForEnd();
+    });
     return this.#closing;
   }
 
@@ -139,11 +156,12 @@ export class Lease {
   }
 
   async #keepAlive() {
-    const periodMs = (this.token.ttl_seconds * 1000) / RENEWALS_PER_TTL;
+    let periodMs = periodOf(this.token);
     let failing = false;
     while (await this.#wait(failing ? Math.min(periodMs, 1000) : periodMs)) {
       try {
-        await this.#post("/renew", {}, this.signal);
+        // A scope's ceiling may have been lowered since.
+        periodMs = periodOf(await this.#post("/renew", {}, this.signal));
         failing = false;
       } catch (error) {
         if (this.signal.aborted) return;
@@ -183,22 +201,44 @@ export class Lease {
     return `It will expire, or end it now with 'locum token revoke ${this.id}'.`;
   }
 
-  #removeFiles() {
+  #forget() {
     try {
       rmSync(this.#folder, { recursive: true, force: true });
     } catch (error) {
       warn(`cannot remove ${this.#folder}: ${messageOf(error)}`);
     }
-    this.#forget();
+    Lease.#open.delete(this);
   }
 
-  #closeSync() {
-    this.#ended.abort();
-    const path = this.#token && itemPath("tokens", this.id, "/revoke");
-    if (path && !this.#transport.postSync(path, ENDED, CALL_MS)) {
-      // A warning would wait for the event loop.
-      console.error(`locum: cannot revoke token ${this.id}. ${this.#remedy()}`);
+  static #watchForEnd() {
+    const open = [...Lease.#open];
+    const onSignals = open.some((lease) => lease.#catchSignals);
+    atEnd(open.length > 0 ? Lease.#closeAllSync : undefined, onSignals);
+  }
+
+  /** All together, so that a crowd of leases ends before a supervisor's SIGKILL comes. */
+  static #closeAllSync() {
+    const open = [...Lease.#open];
+    const deadline = performance.now() + REVOKE_PATIENCE_MS;
+    for (const lease of open) lease.#ended.abort();
+    let left = open.filter((lease) => lease.#token);
+    while (left.length > 0) {
+      const posts = left.map((lease) => ({
+        transport: lease.#transport,
+        path: itemPath("tokens", lease.id, "/revoke"),
+      }));
+      const statuses = Transport.postAllSync(posts, ENDED, CALL_MS);
+      const isLate = performance.now() > deadline;
+      left = left.filter((lease, index) => {
+        const status = statuses.get(index);
+        if (status === 200) return false;
+        if (!isLate && (!status || kindOf(status) === UnavailableError)) return true;
+        // A warning would wait for the event loop.
+        console.error(`locum: cannot revoke token ${lease.id}. ${lease.#remedy()}`);
+        return false;
+      });
+      if (left.length > 0) sleepSync(TICK_MS);
     }
-    this.#removeFiles();
+    for (const lease of open) lease.#forget();
   }
 }

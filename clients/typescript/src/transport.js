@@ -27,12 +27,22 @@ import { LocalDaemon } from "./target.js";
 const ANSWER_MAX_BYTES = 256 << 20;
 const MAX_CALLS = 32; // at once; the broker takes 256 connections from all of its callers
 
-// Its input has the key, which must not be among a process's arguments.
+// Prints the index and status of each call that is answered. It is text so that a bundler keeps it.
+// Its input has the keys, which must not be among a process's arguments.
 const POST_PROGRAM = `
-const { options, body } = JSON.parse(require("fs").readFileSync(0, "utf8"));
-require(options.protocol === "https:" ? "https" : "http")
-  .request(options, (response) => process.exit(response.statusCode === 200 ? 0 : 1))
-  .end(body);`;
+const fs = require("fs");
+const { calls, body } = JSON.parse(fs.readFileSync(0, "utf8"));
+const post = ({ index, options }) => new Promise((done) => {
+  require(options.protocol === "https:" ? "https" : "http")
+    .request({ ...options, method: "POST", agent: false }, (response) => {
+      fs.writeSync(1, index + " " + response.statusCode + ",");
+      response.on("error", done).resume();
+    })
+    .setHeader("Content-Type", "application/json")
+    .on("error", done).on("close", done).end(body);
+});
+const work = async () => { while (calls.length) await post(calls.pop()); };
+for (let i = 0; i < ${MAX_CALLS}; i++) work();`;
 
 /**
  * An id may have come from an agent, and must not lead to another route.
@@ -130,26 +140,28 @@ export class Transport {
   }
 
   /**
-   * For a process that is ending, whose event loop will not turn again. True if it succeeded.
-   * @param {string} path
+   * For a process that is ending, whose event loop will not turn again. Gives the status of each
+   * call that was answered, by its index.
+   * @param {{ transport: Transport, path: string }[]} posts
    * @param {Record<string, unknown>} members
    * @param {number} timeout
+   * @returns {Map<number, number>}
    */
-  postSync(path, members, timeout) {
-    let route;
-    try {
-      route = this.#target.route(path);
-      const headers = { ...route.options.headers, "Content-Type": "application/json" };
-      const options = { ...route.options, method: "POST", headers, agent: false };
-      const input = JSON.stringify({ options, body: JSON.stringify(members) });
-      const env = { ...process.env, NODE_OPTIONS: "", ELECTRON_RUN_AS_NODE: "1" };
-      const child = spawnSync(process.execPath, ["-e", POST_PROGRAM], { input, env, timeout });
-      return child.status === 0;
-    } catch {
-      return false;
-    } finally {
-      route?.release?.();
-    }
+  static postAllSync(posts, members, timeout) {
+    const calls = posts.flatMap(({ transport, path }, index) => {
+      try {
+        return [{ index, ...transport.#target.route(path) }];
+      } catch {
+        return [];
+      }
+    });
+    if (calls.length === 0) return new Map();
+    const input = JSON.stringify({ calls, body: JSON.stringify(members) });
+    const env = { ...process.env, NODE_OPTIONS: "", ELECTRON_RUN_AS_NODE: "1" };
+    const { stdout } = spawnSync(process.execPath, ["-e", POST_PROGRAM], { input, env, timeout });
+    for (const call of calls) call.release?.();
+    const answers = [...String(stdout).matchAll(/(\d+) (\d+),/g)];
+    return new Map(answers.map(([, index, status]) => [Number(index), Number(status)]));
   }
 
   /**

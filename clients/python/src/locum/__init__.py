@@ -12,13 +12,14 @@ from ._errors import (
     UnavailableError,
 )
 from ._lease import Lease
-from ._types import Approval, Event, IssuedToken, StubFile, Token
+from ._types import Approval, ApprovalState, AuditEvent, IssuedToken, StubFile, Token, TokenState
 
 __all__ = [
     "Approval",
+    "ApprovalState",
+    "AuditEvent",
     "ConfigurationError",
     "ConflictError",
-    "Event",
     "ForbiddenError",
     "InvalidRequestError",
     "IssuedToken",
@@ -28,6 +29,7 @@ __all__ = [
     "NotFoundError",
     "StubFile",
     "Token",
+    "TokenState",
     "UnauthenticatedError",
     "UnavailableError",
 ]

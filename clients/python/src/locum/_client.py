@@ -9,7 +9,7 @@ from ._errors import ConflictError, InvalidRequestError, LocumError
 from ._lease import Lease
 from ._target import StrPath, find_target
 from ._transport import Transport, item_path
-from ._types import Approval, ApprovalState, Event, Token, TokenState
+from ._types import Approval, ApprovalState, AuditEvent, Token, TokenState
 
 _PAGE = 500
 _TAIL_WAIT_SECONDS = 25
@@ -45,8 +45,8 @@ class Locum:
         rate: str | None = None,
         allow: Sequence[str] | None = None,
         parent_id: str | None = None,
-        ca_at: str | None = None,
-        stubs_at: str | None = None,
+        ca_at: StrPath | None = None,
+        stubs_at: StrPath | None = None,
         on_lost: Callable[[LocumError], object] | None = None,
     ) -> Lease:
         """A token for a `with` or `async with` block, renewed within it and revoked after it.
@@ -123,7 +123,7 @@ class Locum:
         order: Literal["asc", "desc"] = "asc",
         after_seq: int | None = None,
         follow: bool = False,
-    ) -> Iterator[Event]:
+    ) -> Iterator[AuditEvent]:
         """The events that match every filter. Pages are fetched as they are needed.
 
         `after_seq` resumes after the event with that `seq`, in the same order. With `follow` it
@@ -165,7 +165,7 @@ class Locum:
                 return
             query["cursor"] = page["next"]
 
-    def _follow(self, filters: Mapping[str, object]) -> Iterator[Event]:
+    def _follow(self, filters: Mapping[str, object]) -> Iterator[AuditEvent]:
         query = {**filters, "limit": _PAGE, "cursor": filters["cursor"] or 0}
         page = self._transport.call("GET", "/v1/audit/tail", query)
         timeout = self._transport.timeout + _TAIL_WAIT_SECONDS

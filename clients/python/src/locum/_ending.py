@@ -4,18 +4,20 @@ import atexit
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 
 # Python unwinds for SIGINT, but these end it on the spot.
 _SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
-# None of them raises.
-closers: set[Callable[[], None]] = set()
+# Each is told when the closing began, so that all share one wait for the broker. None raises.
+closers: set[Callable[[float], None]] = set()
 
 
 def _close_all() -> None:
+    began = time.monotonic()
     for close in closers.copy():
-        close()
+        close(began)
 
 
 def _close_all_and_die(number: int, _frame: object) -> None:

@@ -1,6 +1,7 @@
 """A token that lasts as long as a block of code."""
 
 import asyncio
+import functools
 import logging
 import os
 import shutil
@@ -8,10 +9,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from . import _ending, _files
 from ._errors import LocumError, UnavailableError
+from ._target import StrPath
 from ._transport import Transport, item_path
 from ._types import IssuedToken
 
@@ -23,21 +27,22 @@ _RENEWALS_PER_TTL = 3  # so that two thirds of its time are left for trying agai
 _TICK_SECONDS = 0.25
 _CALL_SECONDS = 20
 _REVOKE_PATIENCE_SECONDS = 5
+_NOT_ENTERED = "a lease has no token until it is entered: write 'with locum.lease(...) as lease:'"
+_MAX_CALLS = 32  # at once; the broker takes 256 connections from all of its callers
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    """Not the event loop's: a revocation must not wait for the agents that may fill those."""
+    return ThreadPoolExecutor(_MAX_CALLS, "locum")
+
+
+os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 class Lease:
     """Made by `Locum.lease`. Entering it issues the token, and leaving it revokes the token."""
 
-    token: IssuedToken
-    """The broker's answer, with the token's strings."""
-    id: str
-    """The token's id, for the audit and for `parent_id`."""
-    variables: dict[str, str]
-    """Those of `locum token issue --format`."""
-    ca_file: Path
-    """The CA bundle, on this machine."""
-    stubs: Path
-    """The folder of stub files, on this machine. It may be empty."""
     lost: LocumError | None = None
     """Why the token can no longer be renewed, once that is so."""
 
@@ -45,15 +50,50 @@ class Lease:
         self,
         transport: Transport,
         request: Mapping[str, object],
-        ca_at: str | None,
-        stubs_at: str | None,
+        ca_at: StrPath | None,
+        stubs_at: StrPath | None,
         on_lost: Callable[[LocumError], object] | None,
     ) -> None:
         self._transport = transport
         self._request = request
         self._ca_at, self._stubs_at = ca_at, stubs_at
         self._on_lost = on_lost
-        self._entered = self._closing = False
+        self._token: IssuedToken | None = None
+        self._made_folder: Path | None = None
+        self._closing = False
+
+    @property
+    def token(self) -> IssuedToken:
+        """The broker's answer, with the token's strings."""
+        if self._token is None:
+            raise RuntimeError(_NOT_ENTERED)
+        return self._token
+
+    @property
+    def id(self) -> str:
+        """The token's id, for the audit and for `parent_id`."""
+        return self.token["id"]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those of `locum token issue --format`."""
+        return self.token["environment"]
+
+    @property
+    def ca_file(self) -> Path:
+        """The CA bundle, on this machine."""
+        return self._folder / "ca.pem"
+
+    @property
+    def stubs(self) -> Path:
+        """The folder of stub files, on this machine. It may be empty."""
+        return self._folder / "stubs"
+
+    @property
+    def _folder(self) -> Path:
+        if self._made_folder is None:
+            raise RuntimeError(_NOT_ENTERED)
+        return self._made_folder
 
     @property
     def env(self) -> dict[str, str]:
@@ -72,28 +112,26 @@ class Lease:
         return args
 
     def __enter__(self) -> "Lease":
-        if self._entered:
+        if self._made_folder:
             raise RuntimeError("a lease is used once: call lease() again")
-        self._entered = True
-        self._folder = Path(tempfile.mkdtemp(prefix="locum-lease-")).absolute()
+        self._made_folder = Path(tempfile.mkdtemp(prefix="locum-lease-")).absolute()
         _ending.closers.add(self._close_or_warn)
         try:
             self._issue()
             threading.Thread(target=self._keep_alive, name=f"locum {self.id}", daemon=True).start()
         except BaseException:
-            self._close_or_warn()
+            self._close_or_warn(time.monotonic())
             raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
-            self._close()
+            self._close(time.monotonic())
         else:
-            self._close_or_warn()  # the block's own error comes first
+            self._close_or_warn(time.monotonic())  # the block's own error comes first
 
     async def __aenter__(self) -> "Lease":
-        loop = asyncio.get_running_loop()
-        entering = loop.run_in_executor(None, self.__enter__)
+        entering = asyncio.wrap_future(_threads().submit(self.__enter__))
         try:
             return await asyncio.shield(entering)
         except asyncio.CancelledError:
@@ -103,28 +141,26 @@ class Lease:
             raise
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.__exit__, kind))
+        await asyncio.shield(asyncio.wrap_future(_threads().submit(self.__exit__, kind)))
 
     def _issue(self) -> None:
-        self.ca_file, self.stubs = self._folder / "ca.pem", self._folder / "stubs"
-        self._ca_at = self._ca_at or str(self.ca_file)
-        self._stubs_at = self._stubs_at or str(self.stubs)
+        self._ca_at = os.fspath(self._ca_at or self.ca_file)
+        self._stubs_at = os.fspath(self._stubs_at or self.stubs)
         environment = {"ca_file": self._ca_at, "stubs_at": self._stubs_at}
         root = self._transport.call("GET", "/v1/ca")["certificate"]
-        self.token = self._transport.call(
+        self._token = self._transport.call(
             "POST", "/v1/tokens", {**self._request, "environment": environment}
         )
-        self.id, self.variables = self.token["id"], self.token["environment"]
 
         ca_variables = [name for name, value in self.variables.items() if value == self._ca_at]
         _files.write(self.ca_file, _files.ca_bundle(root, ca_variables), 0o644)
         _files.write_stubs(self.stubs, self.token["files"])
         _files.write_env_file(self._folder / "env", self.variables)
 
-    def _post(self, action: str, reason: str | None = None) -> None:
+    def _post(self, action: str, reason: str | None = None) -> Any:
         """Never starts a daemon: whoever stopped it meant to."""
         path, timeout = item_path("tokens", self.id, action), _CALL_SECONDS
-        self._transport.call("POST", path, {"reason": reason}, timeout=timeout, start=False)
+        return self._transport.call("POST", path, {"reason": reason}, timeout=timeout, start=False)
 
     def _wait(self, seconds: float) -> bool:
         """Watches both clocks, since the steady one stands still while a machine sleeps."""
@@ -138,7 +174,8 @@ class Lease:
         failing = False
         while self._wait(min(period, 1) if failing else period):
             try:
-                self._post("/renew")
+                # A scope's ceiling may have been lowered since.
+                period = self._post("/renew")["ttl_seconds"] / _RENEWALS_PER_TTL
                 failing = False
             except LocumError as error:
                 if self._closing:
@@ -157,11 +194,12 @@ class Lease:
         if self._on_lost:
             self._on_lost(error)
 
-    def _revoke(self) -> None:
-        deadline = time.monotonic() + _REVOKE_PATIENCE_SECONDS
+    def _revoke(self, began: float) -> None:
+        deadline = began + _REVOKE_PATIENCE_SECONDS
         while True:
             try:
-                return self._post("/revoke", "its lease ended")
+                self._post("/revoke", "its lease ended")
+                return
             except LocumError as error:
                 if not isinstance(error, UnavailableError) or time.monotonic() > deadline:
                     raise type(error)(
@@ -173,21 +211,27 @@ class Lease:
                     ) from None
             time.sleep(_TICK_SECONDS)
 
-    def _close(self) -> None:
+    def _close(self, began: float) -> None:
         if self._close_or_warn not in _ending.closers:  # closed already, or this is a fork
             return
         self._closing = True
+        # Not `finally`: after a KeyboardInterrupt here, the program's exit must finish the job.
         try:
-            if hasattr(self, "id"):
-                self._revoke()
-        finally:
-            shutil.rmtree(self._folder, ignore_errors=True)
-            if self._folder.exists():
-                _log.warning("cannot remove all of %s", self._folder)
-            _ending.closers.discard(self._close_or_warn)
+            if self._token:
+                self._revoke(began)
+        except LocumError:
+            self._forget()
+            raise
+        self._forget()
 
-    def _close_or_warn(self) -> None:
+    def _forget(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        if self._folder.exists():
+            _log.warning("cannot remove all of %s", self._folder)
+        _ending.closers.discard(self._close_or_warn)
+
+    def _close_or_warn(self, began: float) -> None:
         try:
-            self._close()
+            self._close(began)
         except LocumError as error:
             _log.warning("%s", error)

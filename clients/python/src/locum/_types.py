@@ -6,7 +6,7 @@ TokenState = Literal["active", "expired", "revoked"]
 ApprovalState = Literal["pending", "approved", "denied", "used", "expired", "cancelled"]
 
 # Each has `seq`, `time` and `type`. docs/audit.md lists the other members, by type.
-Event = dict[str, Any]
+AuditEvent = dict[str, Any]
 
 
 class Token(TypedDict):
