@@ -30,23 +30,41 @@ static bool may_pass(const struct err *err)
            err->kind == &ERR_INTERNAL;
 }
 
-static bool renew(const struct renewal *renewal, struct err *err)
+/* Leaves ttl_ms as it is if token has none. */
+static bool read_ttl(struct renewal *renewal, const json_t *token, struct err *err)
+{
+    int64_t seconds = renewal->ttl_ms / SECOND_MS;
+
+    if (!json_get_int(token, "ttl_seconds", 1, INT64_MAX / 2 / SECOND_MS, &seconds, err))
+        return fail_context(err, "the broker's answer");
+    renewal->ttl_ms = seconds * SECOND_MS;
+    return true;
+}
+
+/* The answer sets the pace, since a scope's ceiling may have been lowered. */
+static bool renew(struct renewal *renewal, struct err *err)
 {
     OWNED(json_release) json_t *token = NULL;
 
     return api_call_item(&renewal->api, "POST", "/v1/tokens", renewal->token_id, "renew", NULL,
-                         &token, err);
+                         &token, err) &&
+           read_ttl(renewal, token, err);
+}
+
+static int64_t pause_ms(const struct renewal *renewal, bool failing)
+{
+    int64_t period_ms = renewal->ttl_ms / RENEWALS_PER_TTL;
+
+    return failing && period_ms > SECOND_MS ? SECOND_MS : period_ms;
 }
 
 static void *keep_alive(void *argument)
 {
     struct renewal *renewal = argument;
-    int64_t period_ms = renewal->ttl_ms / RENEWALS_PER_TTL;
-    int64_t retry_ms = period_ms < SECOND_MS ? period_ms : SECOND_MS;
     bool failing = false;
     struct err err;
 
-    while (wait_for(renewal, failing ? retry_ms : period_ms)) {
+    while (wait_for(renewal, pause_ms(renewal, failing))) {
         bool renewed = renew(renewal, &err);
 
         if (renewal->stopping)
@@ -66,17 +84,15 @@ static void *keep_alive(void *argument)
 
 bool renewal_start(const struct api *api, const json_t *token, struct renewal *out, struct err *err)
 {
-    int64_t ttl_seconds = 0;
-
     *out = (struct renewal){ .api = *api };
     out->api.cancel = &out->stopping;
     out->api.timeout_ms = CALL_TIMEOUT_MS;
-    if (!json_need_string(token, "id", &out->token_id, err) ||
-        !json_get_int(token, "ttl_seconds", 1, INT64_MAX / 2 / SECOND_MS, &ttl_seconds, err))
+    if (!json_need_string(token, "id", &out->token_id, err))
         return fail_context(err, "the broker's answer");
-    if (ttl_seconds == 0)
+    if (!read_ttl(out, token, err))
+        return false;
+    if (out->ttl_ms == 0)
         return fail(err, &ERR_INTERNAL, "the broker's answer has no ttl_seconds");
-    out->ttl_ms = ttl_seconds * SECOND_MS;
 
     if (pipe2(out->wake, O_CLOEXEC) != 0)
         return fail_errno(err, "cannot make a pipe");

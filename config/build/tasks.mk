@@ -55,7 +55,7 @@ COMPLETION_bash = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/locum
 COMPLETION_zsh = $(DESTDIR)$(PREFIX)/share/zsh/site-functions/_locum
 COMPLETION_fish = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d/locum.fish
 DOCS = LICENSE $(wildcard README.md config/config.example.json)
-MANUAL = $(wildcard docs/*.md docs/*.json)
+MANUAL = $(wildcard docs/*.md docs/*.json docs/*.png)
 
 # Not `install -d`, which would change the mode of a folder that other packages share.
 install_completion = umask 022 && mkdir -p "$$(dirname "$(COMPLETION_$(1))")" && \

@@ -252,15 +252,12 @@ def test_renewal_keeps_up_with_a_ceiling_that_was_lowered(sdk, shared):
     token_id = program.hear()
     shared.cli("scope", "edit", name, "--max-ttl", "1s")
 
-    def lowered():
+    def is_faster():  # at the first pace, no two would ever be less than 3 seconds apart
         events = shared.audit(type="token.renewed", token_id=token_id)
-        return [datetime.fromisoformat(e["time"][:-1]) for e in events if is_lowered(e)]
+        times = [datetime.fromisoformat(event["time"][:-1]) for event in events]
+        return any((later - earlier).seconds < 2 for earlier, later in pairwise(times))
 
-    def is_lowered(event):
-        return event["after"]["ttl_seconds"] == 1
-
-    # At the first pace, no two would ever be less than 3 seconds apart.
-    wait_until(lambda: any((b - a).seconds < 2 for a, b in pairwise(lowered())), "a faster pace")
+    wait_until(is_faster, "a faster pace")
     program.resume()
     program.finish()
 

@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import sys
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -86,6 +88,23 @@ def test_keep_alive_ends_its_output_renews_and_at_last_revokes(shared):
     keeper.terminate()
     assert keeper.wait(TIMEOUT) == 0
     assert shared.api("GET", f"/v1/tokens/{token_id}")["state"] == "revoked"
+
+
+def test_keep_alive_keeps_up_with_a_ceiling_that_was_lowered(shared):
+    shared.add_scope("lowered", secret="openai", allow=["GET api.openai.com"])
+    flags = ("--scope", "lowered", "--format", "docker", "--keep-alive", "--ttl", "9s")
+    keeper = shared.spawn(BIN / "locum", *ISSUE[:2], *flags, stdout=subprocess.PIPE, text=True)
+    token_id = env_file(keeper.stdout.read())["LOCUM_TOKEN_ID"]
+    shared.cli("scope", "edit", "lowered", "--max-ttl", "1s")
+
+    def is_faster():  # at the first pace, no two would ever be less than 3 seconds apart
+        events = shared.audit(type="token.renewed", token_id=token_id)
+        times = [datetime.fromisoformat(event["time"][:-1]) for event in events]
+        return any((later - earlier).seconds < 2 for earlier, later in pairwise(times))
+
+    wait_until(is_faster, "a faster pace")
+    keeper.terminate()
+    assert keeper.wait(TIMEOUT) == 0
 
 
 def test_a_base_url_is_given_only_for_a_host_of_the_secret(shared):
