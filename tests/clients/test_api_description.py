@@ -1,6 +1,11 @@
-"""Schemathesis makes calls from docs/openapi.json, valid and not, and holds each answer to it."""
+"""Schemathesis makes calls from docs/openapi.json, valid and not, and holds each answer to it.
+
+Every run makes the same calls. To search further, set LOCUM_API_SEED and LOCUM_API_EXAMPLES.
+"""
 
 import json
+import os
+import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,6 +14,17 @@ from contract import OPERATIONS, add_identity
 from harness.issuer import Issuer
 
 DESCRIPTION = Path(__file__).parents[2] / "docs/openapi.json"
+SEED = os.environ.get("LOCUM_API_SEED", "1")
+EXAMPLES = int(os.environ.get("LOCUM_API_EXAMPLES", "10"))
+SECONDS = 600 + 10 * EXAMPLES
+# Answers hold random ids and times. Fed back into later calls, they would undo the seed.
+NO_FEEDBACK = """
+analysis.constants.enabled = false
+phases.examples.extra-data-sources.responses = false
+phases.coverage.extra-data-sources.responses = false
+phases.fuzzing.extra-data-sources.responses = false
+phases.fuzzing.error-feedback.enabled = false
+"""
 # Left out: positive_data_acceptance, since no schema can say which rules or hosts make sense.
 CHECKS = [
     "not_a_server_error",
@@ -37,15 +53,19 @@ def make_things(locum):
 
 
 def test_no_call_gets_a_server_error_or_an_undescribed_answer(locum):
+    signal.alarm(SECONDS + 60)  # on a busy machine, 4,000 calls outlast the limit of other tests
     things = make_things(locum)
     # Over TCP, the routes that take a file's path refuse before they read it.
     key, report = add_identity(locum, "the-caller", "admin"), locum.work / "report.xml"
+    (locum.work / "settings.toml").write_text(NO_FEEDBACK)
     result = locum.run(
         TOOLS / "venv/bin/schemathesis",
-        *("--no-color", "run", DESCRIPTION, "--url", locum.status()["api_url"]),
+        *("--no-color", "--config-file", "settings.toml"),
+        *("run", DESCRIPTION, "--url", locum.status()["api_url"]),
         *("--header", f"Authorization: Bearer {key}", "--exclude-operation-id", "stop"),
         *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing"),
-        *("--max-examples", "10", "--seed", "1", "--generation-database", "none", "--no-shrink"),
+        *("--max-examples", str(EXAMPLES), "--seed", SEED),
+        *("--generation-database", "none", "--no-shrink"),
         *("--suppress-health-check", "all", "--warnings", "off", "--max-redirects", "0"),
         *("--request-timeout", "60", "--continue-on-failure"),
         *("--report", "junit", "--report-junit-path", report),
@@ -53,9 +73,10 @@ def test_no_call_gets_a_server_error_or_an_undescribed_answer(locum):
             "SCHEMATHESIS_HOOKS": str(PROGRAMS / "api_hooks.py"),
             "API_THINGS": json.dumps(things),
             "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONHASHSEED": "0",
         },
         check=False,
-        timeout=170,
+        timeout=SECONDS,
     )
     print(result.stdout, result.stderr)
     assert result.returncode == 0
