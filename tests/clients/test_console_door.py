@@ -30,10 +30,21 @@ def neighbour():
 
 def test_the_file_that_locum_console_opens_signs_in_once(browser, tab, module_locum):
     url = module_locum.cli("console", env={"BROWSER": "true"}).stdout.strip()
+    sent = []
+    tab.page.on("request", lambda request: sent.append(request))
     tab.page.goto((module_locum.home / "run/console.html").as_uri(), wait_until="commit")
     expect(tab.page.get_by_role("navigation").first).to_be_attached()
     assert tab.page.url.startswith(f"{tab.origin}/console/") and "lcs_" not in tab.page.url
     assert tab.context.cookies() == [] and tab.page.evaluate("localStorage.length") == 0
+    code = url.partition("#code=")[2]
+    assert not any(code in request.url.partition("#")[0] for request in sent)
+    carried = [
+        (request.url, name)
+        for request in sent
+        for name, value in request.headers.items()
+        if code in value
+    ]
+    assert carried == [(f"{tab.origin}/v1/sessions", "authorization")]
 
     second = Tab(browser, module_locum)
     second.page.goto(url)

@@ -211,7 +211,7 @@ def test_a_value_of_any_type_in_any_key_is_never_a_server_error(locum):
     odd = [None, True, -1, 2**63 - 1, 1.5, "", "é\n", [], [None], [{}], [[]], {}, {"a": None}]
     calls = good_calls(locum, add_identity(locum, "a", "admin"), oauth)
     for method, path, body, operation in calls:
-        if "requestBody" not in operation or operation["tags"][0] in ("service", "store"):
+        if "requestBody" not in operation or path == "/v1/stop":
             continue
         for key in operation["requestBody"]["content"]["application/json"]["schema"]["properties"]:
             for number, value in enumerate(odd):
