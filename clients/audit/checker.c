@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/audit/export_line.h"
+#include "common/encoding.h"
 #include "common/textfile.h"
 
 /* A file with no proof on this many lines is something else. */
@@ -11,6 +12,7 @@
 #define DECODED_AT_ONCE (64 * KIB)
 
 #define CUT_SHORT "is missing: the export was cut short"
+#define NOT_FIRST "is missing, edited or out of order: it should come first"
 
 void checker_init(struct checker *checker, const struct signer *signer,
                   const struct head *checkpoint)
@@ -64,12 +66,12 @@ static bool check_key(const struct checker *checker, const struct line_proof *pr
     return fail_hint(err, "If that is the right key, this is another log, or a forgery.");
 }
 
-static void blame_lost_start(struct checker *checker)
+static void blame_lost_start(struct checker *checker, const char *problem)
 {
     checker->verdict.first_seq = checker->first_seq;
     checker->verdict.good.seq = checker->first_seq - 1;
     checker->bad_line_number = 1;
-    verdict_blame(&checker->verdict, "is missing, edited or out of order: it should come first");
+    verdict_blame(&checker->verdict, problem);
 }
 
 /* proof is NULL if the line has none. */
@@ -84,7 +86,7 @@ static bool seek_start(struct checker *checker, int64_t seq, const struct line_p
         checker->first_seq = seq > 1 ? seq - 1 : 1;
     if (proof->is_last) {
         checker->first_seq = proof->first_seq;
-        blame_lost_start(checker);
+        blame_lost_start(checker, NOT_FIRST);
     }
     return true;
 }
@@ -119,7 +121,7 @@ static void check_range(struct checker *checker, const struct line_proof *proof)
     } else if (proof->first_seq != checker->first_seq) {
         checker->first_seq = proof->first_seq;
         memset(verdict->good.hash, 0, HASH_SIZE);
-        blame_lost_start(checker);
+        blame_lost_start(checker, NOT_FIRST);
     }
     checker->state = CHECKER_AT_END;
 }
@@ -163,10 +165,14 @@ static void check_join(struct checker *checker, int64_t seq, const struct line_p
 
 static void follow(struct checker *checker, const struct line_proof *proof)
 {
-    verdict_follow(&checker->verdict, buf_slice(&checker->event),
-                   slice_make(proof->mark, MARK_SIZE));
+    struct slice event = buf_slice(&checker->event);
+
+    verdict_follow(&checker->verdict, event, slice_make(proof->mark, MARK_SIZE));
     if (verdict_is_ok(&checker->verdict))
         check_signatures(checker, proof);
+    else if (printable_ascii_len(event) < event.len)
+        verdict_blame(&checker->verdict,
+                      "was edited, or rewritten by a tool such as jq: it is no longer ASCII");
 }
 
 /* A first line whose `seq` or `previous` was edited must not say where the export starts. */
@@ -303,7 +309,8 @@ bool checker_finish(struct checker *checker, struct err *err)
     if (checker->state == CHECKER_LOST && checker->first_seq == 0)
         return fail_not_export(err);
     if (checker->state == CHECKER_LOST)
-        blame_lost_start(checker);
+        blame_lost_start(checker, "is missing or edited, and earlier ones may be: the export has "
+                                  "lost both its start and its end");
     verdict_finish(&checker->verdict);
     if (verdict_is_ok(&checker->verdict) && checker->state != CHECKER_AT_END)
         verdict_blame(&checker->verdict, CUT_SHORT);

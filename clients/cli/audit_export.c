@@ -74,6 +74,11 @@ static void print_exported(const struct call *call, const char *path, const stru
     }
 }
 
+static bool names_csv(struct slice path)
+{
+    return path.len >= 4 && slice_equal_nocase(slice_skip(path, path.len - 4), S(".csv"));
+}
+
 static bool handle_export(struct call *call, struct err *err)
 {
     OWNED(destination_close) struct destination destination = DESTINATION_NONE;
@@ -85,7 +90,7 @@ static bool handle_export(struct call *call, struct err *err)
     if (!check_token_id(call_text(call, "token"), err) ||
         !check_token_id(call_text(call, "family"), err) || !call_members(call, &query, err))
         return false;
-    if (!call_flag(call, "format") && slice_ends(slice_of(path), S(".csv")) &&
+    if (!call_flag(call, "format") && names_csv(slice_of(path)) &&
         !member_set(query, "format", json_string("csv"), err))
         return false;
     if (!daemon_connect(&api, err) || !destination_open(path, &destination, err) ||

@@ -175,6 +175,9 @@ def test_an_export_cannot_be_shortened_or_lengthened(log):
     count = len(log.lines)
     start = log.export("--from-seq", "6").splitlines(keepends=True)[0]
     assert log.verify([start, *log.lines[6:]])["first_bad_seq"] == 1
+    assert "both its start and its end" in log.verify(log.lines[6:9])["problem"]
+    unescaped = [line.replace(b"\\u00E9", "\u00e9".encode()) for line in log.lines]
+    assert "such as jq" in log.verify(unescaped)["problem"]
 
     event, proof = independent.split(log.lines[9].rstrip())
     end = join(event, independent.split(log.lines[-1].rstrip())[1] | proof)
@@ -285,8 +288,8 @@ def test_a_mistyped_filter_is_pointed_out(log):
 
 
 def test_csv_cells_stay_text(log):
-    assert "no proof" in log.locum.cli("audit", "export", "--output", "log.csv").stdout
-    text = (log.locum.work / "log.csv").read_bytes().decode()
+    assert "no proof" in log.locum.cli("audit", "export", "--output", "log.CSV").stdout
+    text = (log.locum.work / "log.CSV").read_bytes().decode()
     rows = list(csv.DictReader(io.StringIO(text, newline=""), strict=True))
     events = log.locum.audit()
     assert [int(row["seq"]) for row in rows] == [event["seq"] for event in events]
