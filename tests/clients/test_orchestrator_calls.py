@@ -210,6 +210,15 @@ def test_each_refusal_has_its_class_and_code(sdk, shared):
     assert failures[1]["request_id"] and sdk.leftovers() == []
 
 
+def test_an_error_spells_out_the_control_codes_that_it_quotes(sdk):
+    text = sdk.failure(
+        'Locum().lease("api", allow=[os.environ["RULE"]]).__enter__()',
+        'new Locum().lease({ scopes: ["api"], allow: [process.env.RULE] })',
+        RULE="é\x1b[2J\x9b\u202e api.test",
+    )["text"]
+    assert text.isprintable() and re.search(r"é\\.*1b.*\[2J\\.*9b.*202e", text)
+
+
 @pytest.fixture
 def impostor(shared):
     mock = Mock()

@@ -73,6 +73,19 @@ def test_the_packages_carry_their_types_and_locums_version(project, shared):
     assert package["version"] == version
 
 
+def test_the_documented_npm_install_survives_npm_ci_and_leaves_the_source_alone(shared):
+    (line,) = re.findall(r"^    (npm install [^#]*)", (ROOT / "docs/sdks.md").read_text(), re.M)
+    install_it = [word.replace("../locum", str(ROOT)) for word in line.split()]
+    before = set((ROOT / "clients/typescript").rglob("*"))
+    (shared.work / "package.json").write_text("{}")
+    env = {**QUIET, "PATH": f"{folder_of('node')}:{shared.env['PATH']}"}
+    for command in (install_it, ["npm", "ci"]):
+        shared.run(*command, "--offline", "--no-audit", env=env)
+    program = 'import("locum-sdk").then((sdk) => console.log(sdk.Locum.name))'
+    assert shared.run("node", "-e", program, env=env).stdout == "Locum\n"
+    assert set((ROOT / "clients/typescript").rglob("*")) == before
+
+
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example(shared, project, name):
     language, source = EXAMPLES[name]

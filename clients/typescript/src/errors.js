@@ -55,6 +55,14 @@ const BY_STATUS = {
   429: UnavailableError,
 };
 
+/**
+ * A message may quote what an agent chose, and a stack trace ends up on a terminal.
+ * @param {string} text
+ */
+function inert(text) {
+  return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
+}
+
 /** @param {number} status of a failure */
 export function kindOf(status) {
   return BY_STATUS[status] ?? (status >= 500 ? UnavailableError : InvalidRequestError);
@@ -75,7 +83,8 @@ export function fromAnswer(status, { code, detail, hint, request_id: id } = {}) 
     );
   }
   const Kind = kindOf(status);
-  return new Kind(code, detail, hint, status, typeof id === "string" ? id : undefined);
+  const requestId = typeof id === "string" ? id : undefined;
+  return new Kind(code, inert(detail), inert(hint), status, requestId);
 }
 
 /**

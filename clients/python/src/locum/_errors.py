@@ -66,6 +66,11 @@ _BY_STATUS: dict[int, type[LocumError]] = {
 }
 
 
+def inert(text: object) -> str:
+    """A message may quote what an agent chose, and a traceback ends up on a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def from_answer(status: int, problem: Any) -> LocumError:
     """The error for an answer that is not a broker's success."""
     if not isinstance(problem, dict) or not {"code", "detail", "hint"} <= problem.keys():
@@ -76,6 +81,5 @@ def from_answer(status: int, problem: Any) -> LocumError:
             status,
         )
     kind = _BY_STATUS.get(status, UnavailableError if status >= 500 else InvalidRequestError)
-    return kind(
-        problem["code"], problem["detail"], problem["hint"], status, problem.get("request_id")
-    )
+    detail, hint = inert(problem["detail"]), inert(problem["hint"])
+    return kind(problem["code"], detail, hint, status, problem.get("request_id"))

@@ -10,7 +10,7 @@ from http.client import HTTPException, IncompleteRead
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ._errors import ConfigurationError, InvalidRequestError, UnavailableError, from_answer
+from ._errors import ConfigurationError, InvalidRequestError, UnavailableError, from_answer, inert
 from ._target import LocalDaemon, RemoteBroker
 
 _ANSWER_MAX_BYTES = 256 << 20
@@ -74,7 +74,7 @@ class Transport:
                 "Set LOCUM_CA_FILE, or ca_file, to the CA of the broker's certificate.",
             ) from error
         except (OSError, HTTPException) as error:
-            detail = f"cannot reach {target.name}: {error}"
+            detail = f"cannot reach {target.name}: {inert(error)}"
             raise UnavailableError("broker_unreachable", detail, target.hint) from error
         try:
             answer = {} if status == 204 else json.loads(data)
