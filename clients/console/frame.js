@@ -126,13 +126,14 @@ export function openFrame(app, me, signal, signedOut) {
     shown = new AbortController();
     const { name, arg, query } = currentRoute();
     const entry = name ? PAGES.find((candidate) => candidate.name === name) : offered[0];
+    /** @type {Page} */
     const page = {
       root: h("div", { class: "page" }),
       me,
       arg,
       query,
       signal: shown.signal,
-      reload: show,
+      reload: async () => (page.signal.aborted ? undefined : show()),
     };
 
     links.forEach((link, index) => (link.ariaCurrent = offered[index] === entry ? "page" : null));

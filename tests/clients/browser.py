@@ -5,12 +5,12 @@ import importlib
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from agent import TOOLS
-from harness import TIMEOUT, Locum
+from harness import TIMEOUT, Locum, wait_until
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
@@ -154,6 +154,25 @@ class Tab:
         with self.page.expect_download() as download:
             self.press(name)
         return Path(download.value.path())
+
+    @contextlib.contextmanager
+    def delaying(self, route: str) -> Iterator[Callable[[], None]]:
+        """Holds back calls to a route until the block ends. Yields a way to wait for the first."""
+        held: list[Any] = []
+        holding = True
+
+        def arrived() -> None:
+            # Playwright runs its handlers only during one of its own calls.
+            wait_until(lambda: self.page.evaluate("true") and held, f"a call to {route}")
+
+        self.page.route(
+            f"{self.origin}{route}*",
+            lambda call: held.append(call) if holding else call.continue_(),
+        )
+        yield arrived
+        holding = False
+        for call in held:
+            call.continue_()
 
     def rows(self, table: str) -> Any:
         return self.main.get_by_role("table", name=table, exact=True).locator("tbody tr")

@@ -43,6 +43,13 @@ def test_no_page_has_a_barrier_or_scrolls_sideways(open_tab, company, routes, sc
             assert tab.dialog.evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
 
 
+def test_a_chosen_theme_beats_the_systems_and_is_remembered(console):
+    tab = console("approver", color_scheme="light")
+    tab.page.get_by_label("Theme").select_option("dark")
+    tab.page.reload()
+    expect(tab.page.locator("html")).to_have_css("color-scheme", "dark")
+
+
 def tab_to(tab, control):
     """Every stop on the way must show that it has the focus."""
     expect(control).to_be_visible()

@@ -5,7 +5,7 @@ import re
 
 from browser import expect
 from company import GITHUB, REPOSITORY
-from harness import bearer
+from harness import bearer, wait_until
 
 
 def test_the_chart_speaks_its_numbers_and_a_bar_leads_to_its_calls(console):
@@ -77,6 +77,49 @@ def test_an_update_keeps_folds_and_focus_and_a_filter_bounds_revoking(console, c
     expect(tab.main).to_contain_text("No token matches")
     revoked = company.locum.api("GET", "/v1/tokens?state=revoked")["items"]
     assert [token["id"] for token in revoked] == [doomed.id]
+
+
+def test_pause_holds_live_still_even_for_an_answer_on_its_way(console, company):
+    tab = console("auditor")
+    calls = tab.rows("Recent activity")
+    expect(calls.first).to_be_visible()
+    with tab.delaying("/v1/audit") as arrived:
+        arrived()
+        tab.press("Pause")
+        assert company.call(company.lead, "GET", GITHUB, f"{REPOSITORY}/unseen") == 200
+        wait_until(lambda: "/unseen" in str(company.locum.audit(type="request")), "its record")
+
+    # The menu's count goes on, and so tells when two of Live's turns would have passed.
+    asked = []
+    tab.page.on("request", lambda request: asked.append(request.url))
+    for _ in range(2):
+        tab.page.wait_for_event("requestfinished", lambda request: "limit=99" in request.url)
+    assert [url for url in asked if "/v1/audit" in url] == []
+    assert calls.filter(has_text="/unseen").count() == 0
+    tab.press("Resume")
+    expect(calls.first).to_contain_text("/unseen")
+
+
+def test_a_page_says_when_the_broker_is_slow_until_it_answers(open_tab, company):
+    tab = open_tab(company.locum)
+    tab.page.clock.install()
+    tab.sign_in(company.keys["agent"])
+    expect(tab.rows("Tokens").first).to_be_visible()
+    with tab.delaying("/v1/tokens") as arrived:
+        arrived()
+        tab.page.clock.fast_forward(10_000)
+        expect(tab.main).to_contain_text("slow to answer")
+    expect(tab.main).not_to_contain_text("slow to answer")
+
+
+def test_a_subject_does_not_pass_for_whoever_acted(console, company):
+    token = company.issue("shop", subject="on-call")
+    company.locum.api("POST", f"/v1/tokens/{token.id}/revoke", {}, key=company.keys["admin"])
+    tab = console("auditor")
+    tab.visit(f"audit?token_id={token.id}")
+    expect(tab.rows("Events")).to_contain_text(["by platform", "by ci"])
+    tab.visit("identities/platform")
+    expect(tab.rows("Events").first).to_contain_text("token.revoked")
 
 
 def test_a_page_says_when_it_is_out_of_date(locum, open_tab):

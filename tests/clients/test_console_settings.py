@@ -229,7 +229,34 @@ def test_an_admin_ends_a_session_but_cannot_lock_themself_out(tab, console):
     other.page.reload()
     expect(other.main.get_by_role("heading", level=1)).to_have_text("Sign in")
     expect(tab.visit("identities/platform")).to_contain_text("This is you")
-    expect(tab.main.get_by_role("button")).to_have_count(0)
+    expect(tab.main.locator("button.button")).to_have_count(0)
+
+
+def test_an_unopened_link_is_not_shown_as_a_sign_in_and_can_be_ended(tab, company):
+    code = company.locum.cli_json("console", "--no-open")["url"].partition("#code=")[2]
+    tab.visit("identities")
+    expect(tab.rows("Sessions").filter(has_text="local:")).to_contain_text("Link not yet opened")
+    tab.press("End link")
+    expect(tab.rows("Sessions").filter(has_text="local:")).to_have_count(0)
+    assert company.locum.call("POST", "/v1/sessions", key=code).status == 401
+
+
+def test_a_key_is_shown_and_copied_though_its_dialog_was_left(console, company):
+    tab = console("admin", permissions=["clipboard-read", "clipboard-write"])
+    tab.visit("identities")
+    tab.press("Add an identity")
+    tab.fill({"Name": "impatient"})
+    with tab.delaying("/v1/identities") as arrived:
+        tab.press("Add identity")
+        arrived()
+        tab.page.go_back()
+        expect(tab.page.locator("dialog")).to_have_count(0)
+        tab.settle()
+    expect(tab.dialog).to_contain_text("Copy it now")
+    tab.press("Copy")
+    expect(tab.dialog).to_contain_text("Copied")
+    key = tab.page.evaluate("navigator.clipboard.readText()")
+    assert company.locum.api("GET", "/v1/whoami", key=key)["name"] == "impatient"
 
 
 def test_rows_edited_outside_locum_are_named_and_the_rest_still_listed(locum, open_tab):

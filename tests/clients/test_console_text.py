@@ -1,10 +1,14 @@
 """Whatever an agent sent is text in the console: never markup, never a change of direction."""
 
+import contextlib
+import shlex
+import sqlite3
 from urllib.parse import quote
 
 import pytest
 from browser import PHONE, expect
 from company import GITHUB, REPOSITORY
+from test_agent_api import ok
 
 MARKUP = "<img/src=x/onerror=alert(1)><i/class=sent>'\"&amp;"
 PATH = f"{REPOSITORY}/contents/{MARKUP}"
@@ -54,6 +58,36 @@ def test_markup_in_the_address_or_in_a_refusal_is_text_too(console):
     tab.fill({"URL": f"https://{GITHUB}/{MARKUP}"}, tab.main)
     tab.press("Try")
     check(tab, tab.main.get_by_role("status"), "Refused", "<img/src=x")
+
+
+def test_an_ask_for_more_access_is_text_and_can_be_granted(console, company):
+    asker = company.issue("shop", subject=MARKUP)
+    asked = {"rule": "GET docs.test/guide/**", "reason": f"{MARKUP} {UNBROKEN}"}
+    ask = ok(company.locum, asker, "POST", "/asks", asked)
+    tab = console("approver", viewport=PHONE)
+    check(tab, tab.visit(f"approvals/{ask['id']}"), "asks for more access", *asked.values())
+    tab.press("Approve")
+    expect(tab.main.get_by_text("Approved", exact=True)).to_be_visible()
+    (granted,) = company.locum.api("GET", f"/v1/tokens/{asker.id}")["granted"]
+    assert granted["rule"] == asked["rule"]
+
+
+def test_a_blank_subject_does_not_hide_its_token(console, company):
+    spaces = company.issue("shop", subject=" \u2003 ")
+    company.issue("shop", subject="\u2800")
+    tab = console("auditor")
+    for route in ("tokens", "audit?type=token.issued"):
+        for name in (spaces.id, "U+2800"):
+            expect(tab.visit(route).get_by_role("link", name=name)).to_be_visible()
+
+
+def test_a_suggested_command_keeps_a_forged_name_as_one_word(locum, open_tab):
+    forged = "x'; echo $(id) #"
+    locum.add_scope("edited", allow=["api.test"])
+    with contextlib.closing(sqlite3.connect(locum.home / "data/store.db")) as store, store:
+        store.execute("UPDATE scopes SET name = ?", (forged,))
+    command = open_tab(locum).follow_link().visit("scopes").get_by_text("locum scope remove")
+    assert shlex.split(command.inner_text()) == ["locum", "scope", "remove", forged]
 
 
 def test_the_browser_itself_refuses_markup_from_a_string(console):

@@ -1,7 +1,7 @@
 // Modal dialogs. The browser traps the focus in them, and gives it back.
 
 import { fill, h, refocus } from "./dom.js";
-import { button, problem } from "./ui.js";
+import { button, problem, toastProblem } from "./ui.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
@@ -29,24 +29,29 @@ export function ask({ title, body, action = "Save", danger = false, submit }) {
   );
   const dialog = h("dialog", { "aria-label": title }, form);
   const opener = document.activeElement;
-  let done = false;
+  let outcome = Promise.resolve(false);
 
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (confirm.ariaBusy) return;
+  const send = async () => {
     confirm.ariaBusy = "true";
     try {
       await submit?.();
-      done = true;
       dialog.close();
+      return true;
     } catch (error) {
+      if (!dialog.open) toastProblem(error);
       fill(failure, problem(error));
       failure.scrollIntoView({ block: "nearest" });
+      return false;
     } finally {
       confirm.ariaBusy = null;
     }
+  };
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (!confirm.ariaBusy) outcome = send();
   });
-  // What was sent cannot be called back, so its outcome is waited for.
+  // What was sent cannot be called back, so its outcome is waited for, and is still told if a
+  // second Escape or the Back button closes the dialog: it may be a key that is shown once.
   dialog.addEventListener("cancel", (event) => confirm.ariaBusy && event.preventDefault());
   document.body.append(dialog);
   dialog.showModal();
@@ -56,7 +61,7 @@ export function ask({ title, body, action = "Save", danger = false, submit }) {
       dialog.remove();
       // A page that keeps itself up to date may have replaced the opener.
       if (main && opener && !opener.isConnected) refocus(main, opener);
-      resolve(done);
+      resolve(outcome);
     });
   });
 }

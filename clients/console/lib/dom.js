@@ -5,8 +5,8 @@
 /** @typedef {string | number | boolean | null | undefined | ((event: any) => unknown)} Attribute */
 /** @typedef {Record<string, Attribute> | null} Attributes */
 
-// What draws nothing, or changes how its neighbours are drawn.
-const UNSEEN = /([\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/gu;
+// What draws nothing, or changes how its neighbours are drawn. U+2800 is the blank of Braille.
+const UNSEEN = /([\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800])/gu;
 
 /** @param {string} character */
 function spell(character) {

@@ -148,11 +148,17 @@ export function eventOpener(event) {
   );
 }
 
-/** @param {AuditEvent} event */
-function who(event) {
-  const name = event.subject || event.actor || event.token_id;
-  if (!event.token_id) return name;
-  return h("a", { href: href("tokens", event.token_id), "data-key": `who-${event.seq}` }, name);
+/**
+ * A subject is only a claim, and must not pass for whoever issued, approved or revoked.
+ * @param {AuditEvent} event
+ */
+function who({ seq, type, subject, actor, token_id: id }) {
+  const name = subject?.trim() || id;
+  if (!name) return actor;
+  return [
+    id ? h("a", { href: href("tokens", id), "data-key": `who-${seq}` }, name) : name,
+    type !== "request" && actor && actor !== id && h("p", { class: "hint" }, `by ${actor}`),
+  ];
 }
 
 /**

@@ -1,7 +1,7 @@
 // Form fields that know how to read themselves, and the parts that the pages of settings share.
 
 import { h } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, shell } from "./format.js";
 import { href } from "./router.js";
 import { button, field, notice } from "./ui.js";
 
@@ -244,7 +244,7 @@ export function damageNotices(kind, rows) {
         "bad",
         h("strong", null, `The ${kind} ${name} was edited outside Locum, and is not used. `),
         "Restore a backup, or run ",
-        h("code", null, `locum ${kind} remove ${name}`),
+        h("code", null, shell`locum ${kind} remove ${name}`),
         ".",
       ),
     );

@@ -1,4 +1,4 @@
-// Numbers and times, as people say them.
+// Numbers, times and commands, as people write them.
 
 /** @type {[string, number][]} */
 const TIME_UNITS = [
@@ -59,6 +59,33 @@ export function clock(instant) {
   if (date.toDateString() === now.toDateString()) return time;
   const year = date.getFullYear() === now.getFullYear() ? undefined : "numeric";
   return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short", year })} ${time}`;
+}
+
+/**
+ * With the year and the zone, for a record that is read later or elsewhere.
+ * @param {string} instant
+ */
+export function fullDate(instant) {
+  return new Date(instant).toLocaleString("en-GB", {
+    day: "numeric",
+    month: "short",
+    year: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    timeZoneName: "short",
+  });
+}
+
+/**
+ * A template tag for a command that the user may paste: each value stays one word to a shell.
+ * @param {TemplateStringsArray} fixed
+ * @param {...string} values
+ */
+export function shell(fixed, ...values) {
+  const words = values.map((value) =>
+    /^[\w.:-]+$/.test(value) ? value : `'${value.replaceAll("'", "'\\''")}'`,
+  );
+  return String.raw({ raw: fixed }, ...words);
 }
 
 /** @param {number} size */

@@ -12,18 +12,19 @@ const STALE = "What you see may be out of date.";
  * @param {AbortSignal} signal
  * @param {number} pauseMs
  * @param {() => Promise<unknown>} update
- * @param {{always?: boolean}} [options] `always`: at once, and out of view too.
+ * @param {object} [options]
+ * @param {boolean} [options.always] At once, and out of view too.
+ * @param {() => boolean} [options.held] No call is made while this is true.
  */
-export function poll(signal, pauseMs, update, { always = false } = {}) {
-  const status = h("div");
-  const turn = async () => {
-    if (signal.aborted) return;
+export function poll(signal, pauseMs, update, { always = false, held = () => false } = {}) {
+  const status = h("div", { class: "staleness" });
+  const attempt = async () => {
     const slow = setTimeout(
       () => fill(status, notice("warn", `The broker is slow to answer. ${STALE}`)),
       SLOW_MS,
     );
     try {
-      if (always || !document.hidden) await update();
+      await update();
       fill(status);
     } catch (error) {
       const shown = problem(error);
@@ -31,6 +32,10 @@ export function poll(signal, pauseMs, update, { always = false } = {}) {
       if (!signal.aborted && status.textContent !== shown.textContent) fill(status, shown);
     }
     clearTimeout(slow);
+  };
+  const turn = async () => {
+    if (signal.aborted) return;
+    if (!held() && (always || !document.hidden)) await attempt();
     setTimeout(turn, pauseMs);
   };
   setTimeout(turn, always ? 0 : pauseMs);

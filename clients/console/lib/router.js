@@ -17,7 +17,7 @@ import { queryString } from "./api.js";
  * @property {string} arg Empty if the address has none.
  * @property {URLSearchParams} query
  * @property {AbortSignal} signal Aborted when the page is left.
- * @property {() => Promise<void>} reload
+ * @property {() => Promise<void>} reload Does nothing once the page is left.
  */
 
 /**

@@ -104,7 +104,7 @@ export function button(label, action, kind = "") {
     try {
       await action(event);
     } catch (error) {
-      if (!wasAborted(error)) toast(explain(error), "bad");
+      toastProblem(error);
     } finally {
       element.ariaBusy = null;
     }
@@ -161,6 +161,11 @@ function explain(error) {
     " ",
     quoted,
   ];
+}
+
+/** @param {unknown} error */
+export function toastProblem(error) {
+  if (!wasAborted(error)) toast(explain(error), "bad");
 }
 
 /** @param {unknown} error */
@@ -233,12 +238,19 @@ export function code(text) {
 /** @param {string} text */
 export function copyable(text) {
   const shown = h("code", null, text);
+  // The button itself answers, since a dialog would cover a toast.
   const copy = async () => {
     getSelection()?.selectAllChildren(shown);
-    await navigator.clipboard.writeText(text);
-    toast("Copied.");
+    try {
+      await navigator.clipboard.writeText(text);
+      fill(control, "Copied");
+    } catch {
+      fill(control, "Copy it by hand");
+    }
+    setTimeout(() => fill(control, "Copy"), TOAST_MS);
   };
-  return h("div", { class: "copyable" }, shown, button("Copy", copy, "quiet"));
+  const control = Object.assign(button("Copy", copy, "quiet"), { ariaLive: "polite" });
+  return h("div", { class: "copyable" }, shown, control);
 }
 
 /**

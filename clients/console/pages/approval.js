@@ -186,7 +186,7 @@ export function approvalView(approval, me, changed) {
       h(
         "h2",
         { tabindex: -1 },
-        h("bdi", null, approval.subject || "An agent"),
+        h("bdi", null, approval.subject?.trim() || "An agent"),
         h(
           "span",
           { class: "muted" },

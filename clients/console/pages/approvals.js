@@ -31,7 +31,7 @@ function entry(approval, address, { open, history }) {
       h(
         "span",
         { class: "row spread" },
-        h("strong", null, approval.subject || approval.token_id),
+        h("strong", null, approval.subject?.trim() || approval.token_id),
         h("span", { class: "hint" }, time(approval.created_at)),
       ),
       h("span", { class: "target" }, approval.summary),

@@ -4,7 +4,7 @@ import { call, get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { fileField, save } from "../lib/files.js";
 import { inlineForm } from "../lib/form.js";
-import { count, duration, plural, sentence } from "../lib/format.js";
+import { count, duration, plural, sentence, shell } from "../lib/format.js";
 import { badge, button, card, copyable, exactTime, facts, notice, problem } from "../lib/ui.js";
 import { exporter } from "./audit-export.js";
 
@@ -92,7 +92,7 @@ async function saveCheckpoint() {
 export async function chainView({ signal }) {
   /** @type {Chain} */
   const chain = await get("/v1/audit/chain", {}, signal);
-  const { buttons, status } = exporter({}, signal);
+  const { jsonl, status } = exporter({}, signal);
   return [
     h(
       "div",
@@ -126,9 +126,9 @@ export async function chainView({ signal }) {
         { class: "muted" },
         "An export can be checked with the public key alone. Keep that key and a checkpoint away from this machine.",
       ),
-      h("div", { class: "row" }, buttons, button("Save a checkpoint", saveCheckpoint)),
+      h("div", { class: "row" }, jsonl, button("Save a checkpoint", saveCheckpoint)),
       status,
-      copyable(`locum audit verify FILE --key ${chain.public_key}`),
+      copyable(shell`locum audit verify FILE --key ${chain.public_key}`),
     ),
   ];
 }

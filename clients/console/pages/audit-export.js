@@ -83,10 +83,8 @@ export function exporter(filters, left) {
     }
   };
   return {
-    buttons: [
-      button("Export JSON Lines", () => run("jsonl")),
-      button("Export CSV", () => run("csv")),
-    ],
+    jsonl: button("Export JSON Lines", () => run("jsonl")),
+    csv: button("Export CSV", () => run("csv")),
     status,
   };
 }

@@ -5,7 +5,7 @@ import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
 import { save } from "../lib/files.js";
 import { inlineForm, nameLink, selectField, timeField } from "../lib/form.js";
-import { count, plural, sentence } from "../lib/format.js";
+import { count, fullDate, plural, sentence } from "../lib/format.js";
 import { go, href } from "../lib/router.js";
 import { badge, button, card, chips, exactTime, notice, problem, table } from "../lib/ui.js";
 import { ruleGroups } from "./scopes.js";
@@ -337,8 +337,8 @@ function sections(report) {
     ),
     figures(report),
     ...rights(report),
-    ...activity(report),
     ...findings(report),
+    ...activity(report),
   ];
 }
 
@@ -362,15 +362,7 @@ export async function reviewView({ query, signal }) {
     const name = `locum-review-${report.until.slice(0, 10)}.json`;
     fill(
       summary,
-      h(
-        "p",
-        { class: "muted" },
-        "From ",
-        exactTime(report.since),
-        " until ",
-        exactTime(report.until),
-        ".",
-      ),
+      h("p", { class: "muted" }, `From ${fullDate(report.since)} until ${fullDate(report.until)}.`),
       button("Save as JSON", () => save(name, [JSON.stringify(report, null, 2), "\n"])),
     );
     fill(body, sections(report));

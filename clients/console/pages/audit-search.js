@@ -151,9 +151,9 @@ export async function searchView(page) {
     results(filters, page).catch(problem),
     get("/v1/audit/chain", {}, page.signal),
   ]);
-  const { buttons, status } = exporter(filters, page.signal);
+  const { jsonl, csv, status } = exporter(filters, page.signal);
   return [
-    card(null, searchForm(filters, buttons), status),
+    card(null, searchForm(filters, [jsonl, csv]), status),
     card(
       null,
       h(

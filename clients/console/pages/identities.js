@@ -2,8 +2,9 @@
 
 import { all, get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { eventTable } from "../lib/events.js";
 import { backLink, damageNotices, nameLink, nameLinks } from "../lib/form.js";
-import { count } from "../lib/format.js";
+import { count, shell } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import {
   badge,
@@ -28,7 +29,13 @@ import {
 
 /** @typedef {import("../lib/router.js").Page} Page */
 /** @typedef {import("./identity-forms.js").Identity} Identity */
-/** @typedef {{id: string, name: string, role: string, created_at: string, expires_at: string}} Session */
+/**
+ * @typedef {{
+ *   id: string, name: string, role: string, state: "active" | "link", created_at: string, expires_at: string
+ * }} Session
+ */
+
+const EVENTS_SHOWN = 10;
 
 /** @param {Identity} identity */
 function stateOf({ disabled, expires_at: expiry }) {
@@ -47,23 +54,28 @@ const expiryOf = (identity) => (identity.expires_at ? time(identity.expires_at) 
  */
 function sessionTable({ me, reload }, sessions) {
   /** @param {Session} session */
-  const end = async ({ id, name }) => {
+  const end = async ({ id, name, state }) => {
     await remove(path`/v1/sessions/${id}`);
-    toast(`Signed ${name} out.`);
+    toast(state === "link" ? "The link no longer works." : `Signed ${name} out.`);
     await reload();
   };
   /** @type {Parameters<typeof table<Session>>[1]} */
   const columns = [
     { title: "Who", class: "name", cell: ({ name }) => name },
     { title: "Role", cell: ({ role }) => badge(role, "info") },
-    { title: "Signed in", class: "muted", cell: (session) => time(session.created_at) },
+    {
+      title: "Signed in",
+      class: "muted",
+      cell: ({ state, created_at: start }) =>
+        state === "link" ? badge("Link not yet opened") : time(start),
+    },
     { title: "Ends", class: "muted", cell: (session) => time(session.expires_at) },
   ];
   if (me.role === "admin")
     columns.push({
       title: "",
       class: "tight",
-      cell: (session) => button("End session", () => end(session)),
+      cell: (session) => button(`End ${session.state === "link" ? "link" : "session"}`, () => end(session)),
     });
   return table("Sessions", columns, sessions);
 }
@@ -117,6 +129,11 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
   /** @type {Identity} */
   const identity = await get(path`/v1/identities/${arg}`, {}, signal);
   const { name, role, scopes, max_uses: uses } = identity;
+  const { items: events } = await get(
+    "/v1/audit",
+    { actor: name, since: identity.created_at, order: "desc", limit: EVENTS_SHOWN },
+    signal,
+  );
   const isAgent = role === "agent";
   /** @type {(label: string, change: (identity: Identity) => Promise<unknown>) => HTMLElement} */
   const action = (label, change) => button(label, () => change(identity).then(reload));
@@ -141,7 +158,7 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
       notice(
         "info",
         "This is you. For a new key, run ",
-        h("code", null, `locum identity rotate ${name}`),
+        h("code", null, shell`locum identity rotate ${name}`),
         ".",
       ),
     card(
@@ -155,6 +172,12 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
         ["Key expires", expiryOf(identity)],
         ["Added", time(identity.created_at)],
       ]),
+    ),
+    card(
+      "Latest activity",
+      events.length > 0
+        ? eventTable(events)
+        : empty("Nothing yet", "What it issues, decides or changes will show here."),
     ),
   );
 }

@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { trafficChart } from "../lib/chart.js";
 import { fill, h } from "../lib/dom.js";
 import { eventTable } from "../lib/events.js";
-import { count } from "../lib/format.js";
+import { count, shell } from "../lib/format.js";
 import { onChange, poll } from "../lib/poll.js";
 import { go, href } from "../lib/router.js";
 import { button, card, empty, header, tabs } from "../lib/ui.js";
@@ -120,20 +120,20 @@ function totalsView(period, signal) {
     chart.draw(buckets, period.format);
   });
 
-  const update = async () => {
+  const read = async () => {
     const [traffic, tokens, waiting] = await Promise.all([
       get("/v1/audit/traffic", { step: period.step, count: period.bars }, signal),
       get("/v1/tokens", { state: "active", limit: COUNTED }, signal).then(size),
       get("/v1/approvals", { limit: COUNTED }, signal).then(size),
     ]);
-    draw({ traffic, tokens, waiting });
+    return { traffic, tokens, waiting };
   };
-  return { stats, chart: chart.element, update };
+  return { stats, chart: chart.element, read, draw };
 }
 
 /**
  * @param {import("../lib/router.js").Me} me
- * @param {{name: string} | undefined} secret Any, if there is one.
+ * @param {{scopes?: string[]} | undefined} secret Any, if there is one.
  */
 function firstSteps(me, secret) {
   if (me.role !== "admin")
@@ -142,13 +142,13 @@ function firstSteps(me, secret) {
     return empty(
       "No calls yet",
       "Run an agent through Locum, and each call that it makes will show here.",
-      `locum run --scope ${secret.name} -- my-agent`,
+      shell`locum run --scope ${secret.scopes?.[0] ?? "SCOPE"} -- my-agent`,
     );
   }
   return empty(
     "Start with a secret",
     [
-      h("a", { href: href("secrets") }, "Add an API key"),
+      h("a", { href: href("secrets", null, { add: 1 }) }, "Add an API key"),
       ", and agents can use it without ever seeing it. Or, in a terminal:",
     ],
     "locum secret add github",
@@ -175,16 +175,16 @@ function feedView(feed, { me, signal }) {
         ),
       );
   });
-  const update = async () => {
+  const read = async () => {
     const { items: events } = await get(
       "/v1/audit",
       { ...feed.filter, order: "desc", limit: FEED_LENGTH },
       signal,
     );
     const secrets = events.length > 0 ? null : await get("/v1/secrets", { limit: 1 }, signal);
-    draw({ events, secret: secrets?.items[0] });
+    return { events, secret: secrets?.items[0] };
   };
-  return { element, update };
+  return { element, read, draw };
 }
 
 /** @param {Page} page */
@@ -193,10 +193,16 @@ export async function render(page) {
   const feed = FEEDS.find(({ name }) => name === page.query.get("show")) ?? CALLS;
   const totals = totalsView(period, page.signal);
   const recent = feedView(feed, page);
-  const update = () => Promise.all([totals.update(), recent.update()]);
+  let paused = false;
+  const update = async () => {
+    const [counts, latest] = await Promise.all([totals.read(), recent.read()]);
+    // The user may have paused while the answers were on their way.
+    if (paused) return;
+    totals.draw(counts);
+    recent.draw(latest);
+  };
   await update();
 
-  let paused = false;
   const pause = button("Pause", () => {
     paused = !paused;
     fill(pause, paused ? "Resume" : "Pause");
@@ -218,7 +224,7 @@ export async function render(page) {
       ),
       pause,
     ),
-    poll(page.signal, POLL_MS, async () => paused || update()),
+    poll(page.signal, POLL_MS, update, { held: () => paused }),
     totals.stats,
     h(
       "section",

@@ -3,7 +3,7 @@
 import { all, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { backLink, damageNotices, nameLink, ruleList } from "../lib/form.js";
-import { count, duration, plural } from "../lib/format.js";
+import { count, duration, plural, shell } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import {
   badge,
@@ -78,7 +78,7 @@ async function renderOwn({ root, signal }) {
           empty(
             "You have no scopes",
             "An admin can give you one:",
-            `locum identity edit ${name} --add-scope SCOPE`,
+            shell`locum identity edit ${name} --add-scope SCOPE`,
           ),
         )
       : [card("Yours", chips(scopes)), tryRequest(scopes)],
@@ -189,7 +189,7 @@ async function renderScope({ root, me, arg, signal, reload }) {
           ["Others' credentials", scope.foreign_credentials === "pass" && "Passed on untouched"],
           ["Version", [scope.version, ", saved ", time(scope.updated_at)]],
         ]),
-        copyable(`locum run --scope ${scope.name} -- my-agent`),
+        copyable(shell`locum run --scope ${scope.name} -- my-agent`),
       ),
     ),
   );

@@ -4,6 +4,7 @@ import { path, post, remove } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { linesField, reasonField, selectField, textField } from "../lib/form.js";
+import { shell } from "../lib/format.js";
 import { go, href } from "../lib/router.js";
 import { chips, copyable, notice, toast } from "../lib/ui.js";
 import { needsLogin, valueField } from "./secret-value.js";
@@ -165,7 +166,7 @@ export async function addSecret(preset, taken) {
   const title = preset ? `Add a secret for ${preset.name}` : "Add a secret";
   const suggested = preset ? freeName(preset.name, taken) : "";
   if (preset && needsLogin(preset))
-    return sendToTerminal(title, `locum secret add ${suggested} --preset ${preset.name}`);
+    return sendToTerminal(title, shell`locum secret add ${suggested} --preset ${preset.name}`);
 
   const name = textField("Name", {
     required: true,
@@ -197,7 +198,7 @@ export async function addSecret(preset, taken) {
 /** @param {Secret} secret */
 export function rotateSecret(secret) {
   const title = `Rotate ${secret.name}`;
-  if (needsLogin(secret)) return sendToTerminal(title, `locum secret login ${secret.name}`);
+  if (needsLogin(secret)) return sendToTerminal(title, shell`locum secret login ${secret.name}`);
 
   const value = valueField(secret);
   const reason = reasonField();

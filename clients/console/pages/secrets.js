@@ -3,7 +3,7 @@
 import { all, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { backLink, damageNotices, nameLink, nameLinks, ruleList, textField } from "../lib/form.js";
-import { plural } from "../lib/format.js";
+import { plural, shell } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import {
   badge,
@@ -198,7 +198,7 @@ async function renderSecret({ root, me, arg, signal, reload }) {
           "The agent gets a placeholder. Locum puts the value into the requests that the scope allows.",
         ),
         secret.scopes.length > 0
-          ? copyable(`locum run --scope ${secret.scopes[0]} -- my-agent`)
+          ? copyable(shell`locum run --scope ${secret.scopes[0]} -- my-agent`)
           : h("p", null, "It needs a ", h("a", { href: href("scopes") }, "scope"), " first."),
       ),
     ),

@@ -147,7 +147,11 @@ export function tokenTree(parent, me, changed) {
       h(
         "div",
         null,
-        h("a", { href: href("tokens", token.id), "data-key": token.id }, token.subject || token.id),
+        h(
+          "a",
+          { href: href("tokens", token.id), "data-key": token.id },
+          token.subject?.trim() || token.id,
+        ),
         depth > 0 && h("span", { class: "spoken" }, `, a child at depth ${depth}`),
         h("p", { class: "hint" }, token.reason || h("code", null, token.id)),
         depth === 0 &&

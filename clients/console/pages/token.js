@@ -65,7 +65,7 @@ function moment(event, tokenId) {
               href: href("tokens", event.token_id),
               "data-key": `child-${event.seq}`,
             },
-            event.subject || event.token_id,
+            event.subject?.trim() || event.token_id,
           ),
       ),
       eventOpener(event),
@@ -170,7 +170,7 @@ function childrenCard({ items, next }) {
             h(
               "a",
               { href: href("tokens", child.id), "data-key": child.id },
-              child.subject || child.id,
+              child.subject?.trim() || child.id,
             ),
             stateBadge(child),
           ),
@@ -192,7 +192,7 @@ export async function renderToken(page) {
     fill(
       top,
       header(
-        [h("bdi", null, token.subject || "Token"), " ", stateBadge(token)],
+        [h("bdi", null, token.subject?.trim() || "Token"), " ", stateBadge(token)],
         h("code", null, token.id),
         timeline &&
           h(

@@ -3,7 +3,7 @@
 import { get, post } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { fill, h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { plural, shell } from "../lib/format.js";
 import { inTurn, onChange, poll } from "../lib/poll.js";
 import { go, href } from "../lib/router.js";
 import { button, card, empty, facts, field, header, pager, tabs, toast } from "../lib/ui.js";
@@ -106,7 +106,9 @@ function nothing({ state, subject, scope }, me) {
   return empty(
     state === "all" ? "No tokens yet" : `No ${state} tokens`,
     "A token lets one agent use some scopes for a short time. Each run gets its own.",
-    me.role === "auditor" ? undefined : `locum run --scope ${me.scopes[0] ?? "SCOPE"} -- my-agent`,
+    me.role === "auditor"
+      ? undefined
+      : shell`locum run --scope ${me.scopes[0] ?? "SCOPE"} -- my-agent`,
   );
 }
 
