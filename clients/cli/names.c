@@ -25,12 +25,13 @@ static const struct name_kind SCOPES = { "scope", "/v1/scopes", "name", "secret"
 static const struct name_kind PRESETS = { "preset", "/v1/presets", "name", "description", NULL };
 static const struct name_kind IDENTITIES = { "identity", "/v1/identities", "name", "role", NULL };
 static const struct name_kind CANARIES = { "canary", "/v1/canaries", "name", "preset", NULL };
+static const struct name_kind SESSIONS = { "session", "/v1/sessions", "id", "name", NULL };
 static const struct name_kind TOKENS = { "token", "/v1/tokens", "id", "subject", "active" };
 static const struct name_kind APPROVALS = { "approval", "/v1/approvals", "id", "summary",
                                             "pending" };
 
 static const struct name_kind *const kinds[] = {
-    &SECRETS, &SCOPES, &PRESETS, &IDENTITIES, &CANARIES, &TOKENS, &APPROVALS,
+    &SECRETS, &SCOPES, &PRESETS, &IDENTITIES, &CANARIES, &SESSIONS, &TOKENS, &APPROVALS,
 };
 
 static bool is_by_id(const struct name_kind *kind)

@@ -134,6 +134,12 @@ def test_every_command_and_flag_is_offered(home):
     assert offered(home, "nothing", "") == offered(home, "secret", "nothing", "") == []
 
 
+def test_a_session_is_offered_to_be_ended(home):
+    home.cli("console", "--no-open")
+    (session,) = home.cli_lines("session", "list")
+    assert offered(home, "session", "end", "") == [session["id"]]
+
+
 def test_completion_starts_no_daemon(locum):
     for words in (["scope", "show", ""], ["secret", "add", ""], ["run", "--parent", ""]):
         assert offered(locum, *words) == []
