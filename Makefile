@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 VARIANT ?= release
 
 PACKAGES_common := libsodium jansson
-PACKAGES_broker := $(PACKAGES_common) sqlite3 libmicrohttpd libcrypto libcurl
+PACKAGES_broker := $(PACKAGES_common) sqlite3 libpq libmicrohttpd libcrypto libcurl
 PACKAGES_injector := $(PACKAGES_common) libuv openssl libnghttp2 zlib libbrotlidec libzstd libcurl
 PACKAGES_cli := $(PACKAGES_common) libcurl
 PACKAGES_init := $(PACKAGES_common) libseccomp

@@ -24,6 +24,7 @@ build      pkg-config             program pkg-config
 build      libsodium-dev          library libsodium
 build      libjansson-dev         library jansson
 build      libsqlite3-dev         library sqlite3
+build      libpq-dev              library libpq
 build      libmicrohttpd-dev      library libmicrohttpd
 build      libssl-dev             library openssl
 build      libuv1-dev             library libuv
