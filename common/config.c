@@ -88,13 +88,14 @@ static bool get_advertise_url(struct config *config, const json_t *section, cons
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "threads",
-                                   "lease", "spool_limit_mb", "timeouts");
+                                   "lease", "spool_limit_mb", "timeouts", "drain");
     struct config *config = reader->config;
     bool remote = false;
 
     config->injector.threads = 2;
     config->injector.lease_ms = 5 * SECOND_MS;
     config->injector.spool_limit_mb = 256;
+    config->injector.drain_ms = 25 * SECOND_MS; /* Kubernetes kills after 30 */
     if (!json_check_keys(section, keys, err) ||
         !get_listen(section, "127.0.0.1:8642", &config->injector.listen, err) ||
         !get_advertise_url(config, section, "http://172.17.0.1:8642",
@@ -103,6 +104,7 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
         !json_get_int(section, "threads", 1, 64, &config->injector.threads, err) ||
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
         !json_get_int(section, "spool_limit_mb", 1, 65536, &config->injector.spool_limit_mb, err) ||
+        !config_get_duration(section, "drain", 0, HOUR_MS, &config->injector.drain_ms, err) ||
         !read_section(reader, section, "timeouts", read_timeouts, err))
         return false;
     if (!remote && !address_is_loopback(&config->injector.listen)) {
@@ -200,13 +202,26 @@ static bool read_audit(const struct reader *reader, const json_t *section, struc
                                &reader->config->audit.retention_ms, err);
 }
 
+static bool read_metrics(const struct reader *reader, const json_t *section, struct err *err)
+{
+    struct config *config = reader->config;
+    const json_t *listen = json_object_get(section, "listen");
+
+    config->metrics.is_on = listen && !json_is_null(listen);
+    return json_check_keys(section, KEYS("listen"), err) &&
+           (!config->metrics.is_on || get_listen(section, NULL, &config->metrics.listen, err));
+}
+
 static bool read_log(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *level = "info";
+    size_t format = LOG_TEXT;
 
-    if (!json_check_keys(section, KEYS("level"), err) ||
-        !json_get_string(section, "level", &level, err))
+    if (!json_check_keys(section, KEYS("level", "format"), err) ||
+        !json_get_string(section, "level", &level, err) ||
+        !json_get_choice(section, "format", LOG_FORMAT_NAMES, &format, err))
         return false;
+    reader->config->log_format = (enum log_format)format;
     if (!log_level_parse(level, &reader->config->log_level))
         return fail(err, &ERR_INVALID, "'level' must be error, warning, info or debug");
     return true;
@@ -245,8 +260,10 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
     return json_parse(is_blank(text) ? S("{}") : text, &root, err) &&
            json_check_keys(root,
                            KEYS("injector", "broker", "egress", "store", "approvals", "audit",
-                                "log", "profiles", "webhooks", "sources"),
+                                "log", "metrics", "profiles", "webhooks", "sources"),
                            err) &&
+           /* First, so that any other mistake is logged in its format. */
+           read_section(reader, root, "log", read_log, err) &&
            read_section(reader, root, "profiles", read_profiles, err) &&
            read_section(reader, root, "injector", read_injector, err) &&
            read_section(reader, root, "broker", read_broker, err) &&
@@ -256,7 +273,7 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
            read_section(reader, root, "sources", read_sources, err) &&
            read_section(reader, root, "approvals", read_approvals, err) &&
            read_section(reader, root, "audit", read_audit, err) &&
-           read_section(reader, root, "log", read_log, err);
+           read_section(reader, root, "metrics", read_metrics, err);
 }
 
 bool config_load(const struct paths *paths, struct config *out, struct err *err)

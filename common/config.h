@@ -16,6 +16,7 @@ struct config {
         const char *advertise_url; /* NULL: none; has no final slash */
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
+        int64_t drain_ms;
     } injector;
     struct {
         bool serves_tcp;
@@ -39,7 +40,12 @@ struct config {
     struct {
         int64_t retention_ms; /* 0: for ever */
     } audit;
+    struct {
+        bool is_on;
+        struct address listen;
+    } metrics;
     enum log_level log_level;
+    enum log_format log_format;
     json_t *profiles; /* {NAME: the flags of `locum run`} */
     struct arena arena;
 };

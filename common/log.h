@@ -9,6 +9,17 @@ enum log_level {
     LOG_DEBUG,
 };
 
+enum log_format {
+    LOG_TEXT,
+    LOG_JSON,
+};
+
+/* By enum log_format; ends with NULL. */
+extern const char *const LOG_FORMAT_NAMES[];
+
+/* Call before starting threads. In JSON, what libraries print to `stderr` is logged too. */
+void log_set_format(enum log_format format);
+
 /* program is borrowed for good. Call before starting threads. */
 void log_init(const char *program, enum log_level level);
 

@@ -1,0 +1,3 @@
+#include "broker/stats.h"
+
+struct broker_stats broker_stats;

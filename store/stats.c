@@ -1,0 +1,3 @@
+#include "store/stats.h"
+
+struct store_stats store_stats;
