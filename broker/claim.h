@@ -1,7 +1,7 @@
-/* broker/claim.h: taking what only one broker can have: its folders and its ports. */
+/* broker/claim.h: taking what only one broker can have: its folders. */
 #pragma once
-#include "common/address.h"
 #include "common/paths.h"
+#include "common/port.h"
 
 /* Both are held until they are closed. */
 struct claim {
@@ -16,7 +16,3 @@ void claim_release(struct claim *claim);
 
 /* False once the lock's file was removed, as when a logout clears the runtime folder. */
 bool claim_is_intact(const struct claim *claim);
-
-/* Listens on *address, and fills in its port. One in use is tried again for patience_ms.
- * Caller closes *out. */
-MUST_USE bool claim_port(struct address *address, int64_t patience_ms, int *out, struct err *err);

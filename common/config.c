@@ -47,6 +47,17 @@ static bool get_path(const struct reader *reader, const json_t *section, const c
                            err);
 }
 
+static bool get_tls(const struct reader *reader, const json_t *section, const char **cert_file,
+                    const char **key_file, struct err *err)
+{
+    if (!json_check_keys(section, KEYS("cert_file", "key_file"), err) ||
+        !get_path(reader, section, "cert_file", cert_file, err) ||
+        !get_path(reader, section, "key_file", key_file, err))
+        return false;
+    return !*cert_file == !*key_file ||
+           fail(err, &ERR_INVALID, "'cert_file' and 'key_file' go together");
+}
+
 static bool read_timeouts(const struct reader *reader, const json_t *section, struct err *err)
 {
     struct config *config = reader->config;
@@ -85,10 +96,16 @@ static bool get_advertise_url(struct config *config, const json_t *section, cons
     return *out || fail_memory(err);
 }
 
+static bool read_injector_tls(const struct reader *reader, const json_t *section, struct err *err)
+{
+    return get_tls(reader, section, &reader->config->injector.cert_file,
+                   &reader->config->injector.key_file, err);
+}
+
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
 {
-    const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "threads",
-                                   "lease", "spool_limit_mb", "timeouts", "drain");
+    const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "tls",
+                                   "threads", "lease", "spool_limit_mb", "timeouts", "drain");
     struct config *config = reader->config;
     bool remote = false;
 
@@ -105,26 +122,21 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
         !json_get_int(section, "spool_limit_mb", 1, 65536, &config->injector.spool_limit_mb, err) ||
         !config_get_duration(section, "drain", 0, HOUR_MS, &config->injector.drain_ms, err) ||
+        !read_section(reader, section, "tls", read_injector_tls, err) ||
         !read_section(reader, section, "timeouts", read_timeouts, err))
         return false;
-    if (!remote && !address_is_loopback(&config->injector.listen)) {
+    if (!remote && !config->injector.cert_file && !address_is_loopback(&config->injector.listen)) {
         err_set(err, &ERR_INVALID, "'listen' is off loopback, where tokens travel unencrypted");
-        return fail_hint(err, "On a network that you trust, set injector.allow_remote_plaintext.");
+        return fail_hint(err, "Set injector.tls; or, on a network that you trust, "
+                              "injector.allow_remote_plaintext.");
     }
     return true;
 }
 
 static bool read_tls(const struct reader *reader, const json_t *section, struct err *err)
 {
-    struct config *config = reader->config;
-
-    if (!json_check_keys(section, KEYS("cert_file", "key_file"), err) ||
-        !get_path(reader, section, "cert_file", &config->broker.cert_file, err) ||
-        !get_path(reader, section, "key_file", &config->broker.key_file, err))
-        return false;
-    if (!config->broker.cert_file != !config->broker.key_file)
-        return fail(err, &ERR_INVALID, "'cert_file' and 'key_file' go together");
-    return true;
+    return get_tls(reader, section, &reader->config->broker.cert_file,
+                   &reader->config->broker.key_file, err);
 }
 
 static bool read_broker(const struct reader *reader, const json_t *section, struct err *err)
@@ -246,6 +258,12 @@ static bool read_sources(const struct reader *reader, const json_t *section, str
                          &reader->config->sources, err);
 }
 
+static bool read_join(const struct reader *reader, const json_t *section, struct err *err)
+{
+    return join_parse(section, reader->paths->config_dir, &reader->config->arena,
+                      &reader->config->join, err);
+}
+
 static bool is_blank(struct slice text)
 {
     while (text.len > 0 && ascii_in(text.ptr[0], " \t\r\n"))
@@ -259,14 +277,15 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
 
     return json_parse(is_blank(text) ? S("{}") : text, &root, err) &&
            json_check_keys(root,
-                           KEYS("injector", "broker", "egress", "store", "approvals", "audit",
-                                "log", "metrics", "profiles", "webhooks", "sources"),
+                           KEYS("injector", "broker", "join", "egress", "store", "approvals",
+                                "audit", "log", "metrics", "profiles", "webhooks", "sources"),
                            err) &&
            /* First, so that any other mistake is logged in its format. */
            read_section(reader, root, "log", read_log, err) &&
            read_section(reader, root, "profiles", read_profiles, err) &&
            read_section(reader, root, "injector", read_injector, err) &&
            read_section(reader, root, "broker", read_broker, err) &&
+           read_section(reader, root, "join", read_join, err) &&
            read_section(reader, root, "egress", read_egress, err) &&
            read_section(reader, root, "store", read_store, err) &&
            read_section(reader, root, "webhooks", read_webhooks, err) &&

@@ -1,6 +1,7 @@
 /* common/config.h: config.json, as docs/configuration.md describes it. */
 #pragma once
 #include "common/egress.h"
+#include "common/join.h"
 #include "common/log.h"
 #include "common/paths.h"
 #include "common/sources.h"
@@ -13,7 +14,8 @@
 struct config {
     struct {
         struct address listen;
-        const char *advertise_url; /* NULL: none; has no final slash */
+        const char *advertise_url;        /* NULL: none; has no final slash */
+        const char *cert_file, *key_file; /* both NULL without TLS */
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
         int64_t drain_ms;
@@ -25,6 +27,7 @@ struct config {
         const char *advertise_url;        /* as the injector's */
         const char *cert_file, *key_file; /* both NULL without TLS */
     } broker;
+    struct join join;
     struct egress egress;
     struct webhooks webhooks;
     struct sources sources;

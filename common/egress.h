@@ -6,7 +6,7 @@
 #include "common/parent.h"
 #include "common/policy/host.h"
 
-#define EGRESS_MAX_OWN 4
+#define EGRESS_MAX_OWN 8
 #define EGRESS_MAX_ADDRESSES 8 /* of one host */
 
 /* One entry of `egress.resolve`. */
