@@ -109,6 +109,7 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
     struct config *config = reader->config;
     bool remote = false;
 
+    config->injector.serves = !json_is_null(json_object_get(section, "listen"));
     config->injector.threads = 2;
     config->injector.lease_ms = 5 * SECOND_MS;
     config->injector.spool_limit_mb = 256;
@@ -155,6 +156,40 @@ static bool read_broker(const struct reader *reader, const json_t *section, stru
     if (!config->broker.cert_file && !address_is_loopback(&config->broker.listen)) {
         err_set(err, &ERR_INVALID, "'listen' is off loopback, which requires TLS");
         return fail_hint(err, "Set broker.tls.cert_file and broker.tls.key_file.");
+    }
+    return true;
+}
+
+static bool read_link_tls(const struct reader *reader, const json_t *section, struct err *err)
+{
+    return get_tls(reader, section, &reader->config->link.cert_file, &reader->config->link.key_file,
+                   err);
+}
+
+static bool read_enrolments(const struct reader *reader, const json_t *section, struct err *err)
+{
+    return enrolments_parse((json_t *)section, &reader->config->arena,
+                            &reader->config->link.injectors, err);
+}
+
+static bool read_link(const struct reader *reader, const json_t *section, struct err *err)
+{
+    struct config *config = reader->config;
+    const json_t *listen = json_object_get(section, "listen");
+
+    config->link.is_on = listen && !json_is_null(listen);
+    if (!json_check_keys(section, KEYS("listen", "tls", "injectors"), err) ||
+        (config->link.is_on && !get_listen(section, NULL, &config->link.listen, err)) ||
+        !read_section(reader, section, "tls", read_link_tls, err) ||
+        !read_section(reader, section, "injectors", read_enrolments, err))
+        return false;
+    if (!listen && config->link.injectors.count > 0) {
+        err_set(err, &ERR_INVALID, "'injectors' cannot join without 'listen'");
+        return fail_hint(err, "Set link.listen, as in \"0.0.0.0:8643\".");
+    }
+    if (config->link.is_on && !config->link.cert_file && !config->broker.cert_file) {
+        err_set(err, &ERR_INVALID, "'listen' requires TLS, since secrets cross the link");
+        return fail_hint(err, "Set cert_file and key_file in link.tls, or in broker.tls.");
     }
     return true;
 }
@@ -277,14 +312,16 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
 
     return json_parse(is_blank(text) ? S("{}") : text, &root, err) &&
            json_check_keys(root,
-                           KEYS("injector", "broker", "join", "egress", "store", "approvals",
-                                "audit", "log", "metrics", "profiles", "webhooks", "sources"),
+                           KEYS("injector", "broker", "link", "join", "egress", "store",
+                                "approvals", "audit", "log", "metrics", "profiles", "webhooks",
+                                "sources"),
                            err) &&
            /* First, so that any other mistake is logged in its format. */
            read_section(reader, root, "log", read_log, err) &&
            read_section(reader, root, "profiles", read_profiles, err) &&
            read_section(reader, root, "injector", read_injector, err) &&
            read_section(reader, root, "broker", read_broker, err) &&
+           read_section(reader, root, "link", read_link, err) &&
            read_section(reader, root, "join", read_join, err) &&
            read_section(reader, root, "egress", read_egress, err) &&
            read_section(reader, root, "store", read_store, err) &&
@@ -308,6 +345,19 @@ bool config_load(const struct paths *paths, struct config *out, struct err *err)
     if (err->hint[0] == '\0')
         err_set_hint(err, "Correct the file; docs/configuration.md lists every key.");
     return fail_context(err, "%s", paths->config_file);
+}
+
+void config_own_addresses(const struct config *config, struct egress *egress)
+{
+    egress->own_count = 0;
+    if (config->injector.serves)
+        egress->own[egress->own_count++] = config->injector.listen;
+    if (config->broker.serves_tcp)
+        egress->own[egress->own_count++] = config->broker.listen;
+    if (config->link.is_on)
+        egress->own[egress->own_count++] = config->link.listen;
+    if (config->metrics.is_on)
+        egress->own[egress->own_count++] = config->metrics.listen;
 }
 
 void config_free(struct config *config)

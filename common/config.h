@@ -1,6 +1,7 @@
 /* common/config.h: config.json, as docs/configuration.md describes it. */
 #pragma once
 #include "common/egress.h"
+#include "common/enrolments.h"
 #include "common/join.h"
 #include "common/log.h"
 #include "common/paths.h"
@@ -13,6 +14,7 @@
 /* Defaults are filled in, and paths are absolute. */
 struct config {
     struct {
+        bool serves; /* false: the broker has no injector of its own */
         struct address listen;
         const char *advertise_url;        /* NULL: none; has no final slash */
         const char *cert_file, *key_file; /* both NULL without TLS */
@@ -27,6 +29,12 @@ struct config {
         const char *advertise_url;        /* as the injector's */
         const char *cert_file, *key_file; /* both NULL without TLS */
     } broker;
+    struct {
+        bool is_on;
+        struct address listen;
+        const char *cert_file, *key_file; /* both NULL: the broker's */
+        struct enrolments injectors;
+    } link;
     struct join join;
     struct egress egress;
     struct webhooks webhooks;
@@ -57,6 +65,9 @@ struct config {
  * Call config_free whatever the result. */
 MUST_USE bool config_load(const struct paths *paths, struct config *out, struct err *err);
 void config_free(struct config *config);
+
+/* Sets egress->own to the broker's listeners. */
+void config_own_addresses(const struct config *config, struct egress *egress);
 
 /* Whether the broker has to be handed a passphrase to start. */
 static inline bool config_asks_passphrase(const struct config *config)

@@ -6,7 +6,7 @@
 
 static const char *const format_1[] = {
     "CREATE TABLE meta (name TEXT PRIMARY KEY, value BIGINT NOT NULL)" DB_CLUSTERED,
-    "INSERT INTO meta VALUES ('format', 0), ('counter', 0)",
+    "INSERT INTO meta VALUES ('format', 0), ('counter', 0), ('flush', 0)",
     "CREATE TABLE keyring (id BIGINT PRIMARY KEY, method TEXT NOT NULL, salt BYTEA NOT NULL,"
     " passes BIGINT NOT NULL, memory BIGINT NOT NULL, wrapped BYTEA NOT NULL)" DB_CLUSTERED,
     "CREATE TABLE sealed (name TEXT PRIMARY KEY, value BYTEA NOT NULL)",
@@ -45,6 +45,10 @@ static const char *const format_1[] = {
     " mac BYTEA NOT NULL, PRIMARY KEY (holder_id, scope_id))" DB_CLUSTERED,
     "CREATE TABLE changes (counter BIGINT PRIMARY KEY, id TEXT NOT NULL,"
     " ended BIGINT NOT NULL)" DB_CLUSTERED,
+    "CREATE TABLE injectors (name TEXT NOT NULL, instance TEXT NOT NULL, applied BIGINT NOT NULL,"
+    " lease_ms BIGINT NOT NULL, flushed BIGINT NOT NULL, reach TEXT NOT NULL,"
+    " reset_below BIGINT NOT NULL, joined_at_ms BIGINT NOT NULL, address TEXT NOT NULL,"
+    " version TEXT NOT NULL, problem TEXT NOT NULL, PRIMARY KEY (name, instance))",
     "CREATE TABLE approvals (id TEXT PRIMARY KEY, token_id TEXT NOT NULL, family_id TEXT NOT NULL,"
     " identity_id TEXT NOT NULL, digest TEXT NOT NULL, state TEXT NOT NULL,"
     " created_at_ms BIGINT NOT NULL, expires_at_ms BIGINT NOT NULL, mac BYTEA NOT NULL,"
