@@ -55,6 +55,9 @@ bool api_check_listening(const struct api *api, struct err *err)
         if (err->kind != &ERR_NOT_FOUND)
             return false;
         err_set(err, &ERR_NOT_RUNNING, "the daemon is not running");
+        if (api->paths.service)
+            return fail_hint(err, "It is a service: 'systemctl status %s' says why.",
+                             api->paths.service);
         return fail_hint(err, "It starts on first use, or with 'locum serve'.");
     }
     if (!peer_is_us(fd)) {

@@ -215,13 +215,26 @@ static bool start_in_turn(const struct api *api, struct err *err)
            (err->kind == &ERR_CONFLICT && api_check_listening(api, &ignored));
 }
 
+/* Beside the system's broker, a first use is most likely meant for it, and a second store would
+ * quietly take the secrets. */
+static bool check_own_is_meant(const struct paths *paths, struct err *err)
+{
+    if (slice_of(getenv("LOCUM_HOME")).len || !file_exists(SERVICE_RUN_DIR) ||
+        file_exists(paths->config_file) || file_exists(paths->store_file))
+        return true;
+    err_set(err, &ERR_INVALID, "this machine runs Locum as a service, so no daemon was started");
+    return fail_hint(err, "Run 'sudo -u locum locum ...', or set LOCUM_URL and LOCUM_KEY_FILE. "
+                          "For a daemon of your own, write a config.json or set LOCUM_HOME.");
+}
+
 bool daemon_connect(struct api *out, struct err *err)
 {
     if (!api_open(out, err))
         return false;
     if (out->url || api_check_listening(out, err))
         return true;
-    if (err->kind != &ERR_NOT_RUNNING)
+    if (err->kind != &ERR_NOT_RUNNING || out->paths.service ||
+        !check_own_is_meant(&out->paths, err))
         return false;
     return start_in_turn(out, err) || fail_context(err, "cannot start the daemon");
 }

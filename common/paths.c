@@ -56,10 +56,33 @@ static const char *xdg_folder(struct arena *arena, const char *variable, const c
     return base && base[0] == '/' ? join(arena, base, "locum") : otherwise;
 }
 
-static void find_xdg_folders(struct paths *paths)
+/* Told by the home folder, so that `sudo -u locum locum` finds the service with nothing to set. */
+static bool find_service_folders(struct paths *paths, const char *home)
+{
+    static const struct service {
+        const char *name, *home, *config_dir, *run_dir, *key_file;
+    } services[] = {
+        { "locum", "/var/lib/locum", "/etc/locum", SERVICE_RUN_DIR, "/var/lib/locum-key/key" },
+        { "locum-injector", "/var/lib/locum-injector", "/etc/locum-injector", "/run/locum-injector",
+          "/var/lib/locum-injector/key" },
+    };
+
+    for (const struct service *s = services; s < services + COUNT(services); s++) {
+        if (!slice_is(slice_of(home), s->home))
+            continue;
+        paths->service = s->name;
+        paths->config_dir = s->config_dir;
+        paths->data_dir = paths->state_dir = s->home;
+        paths->run_dir = s->run_dir;
+        paths->key_file = s->key_file;
+        return true;
+    }
+    return false;
+}
+
+static void find_xdg_folders(struct paths *paths, const char *home)
 {
     struct arena *arena = &paths->arena;
-    const char *home = home_folder();
 
     paths->config_dir = xdg_folder(arena, "XDG_CONFIG_HOME", join(arena, home, ".config/locum"));
     paths->data_dir = xdg_folder(arena, "XDG_DATA_HOME", join(arena, home, ".local/share/locum"));
@@ -81,10 +104,13 @@ bool paths_find(struct paths *out, struct err *err)
         out->data_dir = join(arena, home, "data");
         out->run_dir = join(arena, home, "run");
     } else {
-        find_xdg_folders(out);
+        home = home_folder();
+        if (!find_service_folders(out, home))
+            find_xdg_folders(out, home);
     }
     out->config_file = join(arena, out->config_dir, "config.json");
-    out->key_file = join(arena, out->config_dir, "key");
+    if (!out->service)
+        out->key_file = join(arena, out->config_dir, "key");
     out->store_file = join(arena, out->data_dir, "store.db");
     out->spool_dir = join(arena, out->data_dir, "spool");
     out->open_runs_dir = join(arena, out->data_dir, "runs");

@@ -1,10 +1,15 @@
-/* common/paths.h: where Locum keeps its files: all under $LOCUM_HOME, or in the XDG folders. */
+/* common/paths.h: where Locum keeps its files: under $LOCUM_HOME, in the XDG folders, or in
+ * the system's folders for a service's user. */
 #pragma once
 #include "common/arena.h"
 #include "common/err.h"
 
+/* Exists once the system's broker has been started. */
+#define SERVICE_RUN_DIR "/run/locum"
+
 /* Each is absolute, and need not exist. */
 struct paths {
+    const char *service; /* no path: the name of the service whose files these are, or NULL */
     const char *config_dir, *config_file, *key_file;
     const char *data_dir, *store_file, *spool_dir, *open_runs_dir;
     const char *state_dir, *ca_file, *log_file;

@@ -40,7 +40,7 @@ static void check_local_files(struct report *report)
     }
 }
 
-static void judge_status(struct report *report, const json_t *status)
+static void judge_status(struct report *report, const struct api *api, const json_t *status)
 {
     const char *version = text_of(status, "version");
 
@@ -49,7 +49,9 @@ static void judge_status(struct report *report, const json_t *status)
                    text_of(status, "problem"));
     else if (strcmp(version, LOCUM_VERSION) != 0)
         report_add(report, VERDICT_WARNING, "daemon",
-                   "After an upgrade, run 'locum stop': it starts again on first use.",
+                   api->paths.service
+                       ? "After an upgrade, restart the service."
+                       : "After an upgrade, run 'locum stop': it starts again on first use.",
                    "version %s, but this command is %s", version, LOCUM_VERSION);
     else
         report_add(report, VERDICT_OK, "daemon", "", "healthy, with its proxy at %s",
@@ -65,8 +67,8 @@ static void check_daemon(struct report *report)
 
     api.timeout_ms = STATUS_TIMEOUT_MS;
     if (opened && api_call(&api, "GET", "/v1/status", NULL, &status, &err))
-        judge_status(report, status);
-    else if (err.kind == &ERR_NOT_RUNNING && !api.url)
+        judge_status(report, &api, status);
+    else if (err.kind == &ERR_NOT_RUNNING && !api.url && !api.paths.service)
         report_add(report, VERDICT_WARNING, "daemon",
                    "It starts on first use, as with 'locum secret list'.", "not running");
     else
