@@ -71,6 +71,10 @@ lint       clang-format           program clang-format
 lint       clang-tidy             program clang-tidy
 clang      clang                  program clang
 libfuzzer  libclang-rt-dev        libfuzzer
+deb        dpkg-dev               program dpkg-shlibdeps
+packages   lintian                program lintian
+packages   mmdebstrap             program mmdebstrap
+packages   systemd-container      program systemd-nspawn
 bench      git                    program git
 bench      nginx-light            program nginx
 bench      haproxy                program haproxy

@@ -181,3 +181,4 @@ format: ## Reformat all C, Python and Go
 include config/build/clients.mk
 include config/build/sdks.mk
 include config/build/console.mk
+include config/build/release.mk
