@@ -14,6 +14,7 @@ struct broker {
     char api_url[BROKER_URL_SIZE]; /* empty without TCP */
     struct store *store;
     struct lease *lease;
+    struct ca_watch *ca_watch;
     struct couriers *couriers;
     struct engine *engine;
     struct keeper keeper; /* has a lock of its own */

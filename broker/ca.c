@@ -1,15 +1,23 @@
 #include "broker/ca.h"
 
+#include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 
+#include "broker/document.h"
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/id.h"
 #include "common/log.h"
 #include "common/x509.h"
+#include "store/audit.h"
+#include "store/ca.h"
 #include "store/rows.h"
 
-#define SEALED_NAME "ca" /* the certificate, then the key, as PEM */
+/* Sealed values. The last two are absent or empty outside a rotation. */
+#define SIGNING "ca"         /* the certificate, then the key, as PEM */
+#define NEXT "ca.next"       /* a line with the overlap's end in milliseconds, then the same */
+#define RETIRED "ca.retired" /* a certificate alone */
+
 #define PEM_LIMIT (16 * KIB)
 #define NAME_SIZE 64
 
@@ -71,7 +79,7 @@ static bool renew_root(struct slice pem, struct buf *out, struct err *err)
     return cert_private_key_from_pem(pem, &key, err) && sign_root(name, key, out, err);
 }
 
-static bool ensure_root(struct store *store, struct err *err)
+bool ca_ensure(struct store *store, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(buf_free) struct buf stored = BUF(PEM_LIMIT);
@@ -79,44 +87,23 @@ static bool ensure_root(struct store *store, struct err *err)
 
     if (!store_write(store, &txn, err))
         return false;
-    if (store_sealed_get(txn, SEALED_NAME, &stored, err)) {
-        if (!renew_root(buf_slice(&stored), &next, err))
-            return false;
-    } else if (err->kind != &ERR_NOT_FOUND || !make_root(&next, err)) {
+    if (!store_sealed_get(txn, SIGNING, &stored, err))
+        return err->kind == &ERR_NOT_FOUND && make_root(&next, err) &&
+               store_sealed_put(txn, SIGNING, buf_slice(&next), err) && store_commit(&txn, err);
+    if (!renew_root(buf_slice(&stored), &next, err))
         return false;
-    }
     return next.len == 0 ||
-           (store_sealed_put(txn, SEALED_NAME, buf_slice(&next), err) && store_commit(&txn, err));
+           (store_ca_put(txn, SIGNING, buf_slice(&next), err) && store_commit(&txn, err));
 }
 
-/* key may be NULL. */
 static bool unseal_root(struct store *store, X509 **root, EVP_PKEY **key, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(buf_free) struct buf pem = BUF(PEM_LIMIT);
 
-    return store_read(store, &txn, err) && store_sealed_get(txn, SEALED_NAME, &pem, err) &&
+    return store_read(store, &txn, err) && store_sealed_get(txn, SIGNING, &pem, err) &&
            cert_from_pem(buf_slice(&pem), root, err) &&
-           (!key || cert_private_key_from_pem(buf_slice(&pem), key, err));
-}
-
-bool ca_certificate(struct store *store, struct buf *out, struct err *err)
-{
-    OWNED(cert_free) X509 *root = NULL;
-
-    return unseal_root(store, &root, NULL, err) && cert_to_pem(root, out, err);
-}
-
-bool ca_publish(struct store *store, const char *path, bool *changed, struct err *err)
-{
-    OWNED(buf_free) struct buf pem = BUF(PEM_LIMIT);
-    OWNED(buf_free) struct buf published = BUF(PEM_LIMIT);
-
-    if (!ensure_root(store, err) || !ca_certificate(store, &pem, err))
-        return false;
-    *changed =
-        !file_read(path, &published, err) || !slice_equal(buf_slice(&pem), buf_slice(&published));
-    return !*changed || file_write(path, buf_slice(&pem), 0644, err);
+           cert_private_key_from_pem(buf_slice(&pem), key, err);
 }
 
 static bool is_p256(const EVP_PKEY *key)
@@ -151,4 +138,144 @@ bool ca_issue(struct store *store, struct slice public_key, struct buf *out, str
                                           .not_before_ms = start,
                                           .not_after_ms = start + INTERMEDIATE_LIFE_MS };
     return cert_make(&request, &intermediate, err) && cert_to_pem(intermediate, out, err);
+}
+
+static bool get_if_any(struct store_txn *txn, const char *name, struct buf *out, struct err *err)
+{
+    return store_sealed_get(txn, name, out, err) || err->kind == &ERR_NOT_FOUND;
+}
+
+/* *pem points into sealed, and is empty outside an overlap. */
+static bool read_next(struct store_txn *txn, struct buf *sealed, struct slice *pem,
+                      int64_t *retires_at_ms, struct err *err)
+{
+    uint64_t end_ms = 0;
+
+    if (!get_if_any(txn, NEXT, sealed, err))
+        return false;
+    *pem = buf_slice(sealed);
+    if (pem->len && !slice_to_u64(slice_take_until(pem, '\n'), INT64_MAX, &end_ms))
+        return fail(err, &ERR_STORE_DAMAGED, "the next root has no time at which to take over");
+    *retires_at_ms = (int64_t)end_ms;
+    return true;
+}
+
+static json_t *time_json(int64_t ms)
+{
+    char text[TIME_TEXT_SIZE];
+
+    time_format(ms, text);
+    return json_string(text);
+}
+
+/* Adds the certificate in pem to the bundle, and to the view at key: null if pem is empty. */
+static bool add_root(struct slice pem, const char *key, struct ca_state *state, struct err *err)
+{
+    OWNED(cert_free) X509 *root = NULL;
+    uint8_t digest[crypto_hash_sha256_BYTES];
+    char hex[2 * sizeof(digest) + 1];
+    int64_t not_before_ms = 0, not_after_ms = 0;
+
+    if (pem.len == 0)
+        return document_set(state->view, key, json_null(), err);
+    if (!cert_from_pem(pem, &root, err))
+        return false;
+    if (!cert_dates(root, &not_before_ms, &not_after_ms) ||
+        !X509_digest(root, EVP_sha256(), digest, NULL))
+        return fail(err, &ERR_INTERNAL, "cannot describe a root certificate");
+    sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest));
+    return cert_to_pem(root, &state->bundle, err) &&
+           document_set(state->view, key,
+                        json_pack("{ss so}", "sha256", hex, "expires_at", time_json(not_after_ms)),
+                        err);
+}
+
+bool ca_read(struct store_txn *txn, struct ca_state *out, struct err *err)
+{
+    OWNED(buf_free) struct buf signing = BUF(PEM_LIMIT);
+    OWNED(buf_free) struct buf next = BUF(PEM_LIMIT);
+    OWNED(buf_free) struct buf retired = BUF(PEM_LIMIT);
+    struct slice next_pem;
+
+    if (!store_sealed_get(txn, SIGNING, &signing, err) ||
+        !read_next(txn, &next, &next_pem, &out->retires_at_ms, err) ||
+        !get_if_any(txn, RETIRED, &retired, err))
+        return false;
+    out->has_retired_root = retired.len > 0;
+    out->view = json_object();
+    return add_root(buf_slice(&signing), "root", out, err) &&
+           add_root(next_pem, "next_root", out, err) &&
+           document_set(out->view, "overlap_ends_at",
+                        out->retires_at_ms ? time_json(out->retires_at_ms) : json_null(), err) &&
+           add_root(buf_slice(&retired), "retired_root", out, err);
+}
+
+void ca_state_free(struct ca_state *state)
+{
+    buf_free(&state->bundle);
+    json_release(&state->view);
+}
+
+static bool record(struct store_txn *txn, const char *type, const struct ca_state *before,
+                   const struct store_actor *actor, struct err *err)
+{
+    OWNED(ca_state_free) struct ca_state after = CA_STATE_INIT;
+
+    return ca_read(txn, &after, err) &&
+           store_audit(txn, type, actor,
+                       json_pack("{sO sO}", "before", before->view, "after", after.view), err);
+}
+
+static bool replace_roots(struct store_txn *txn, struct slice signing, struct slice retired,
+                          struct err *err)
+{
+    return store_ca_put(txn, SIGNING, signing, err) && store_sealed_put(txn, NEXT, S(""), err) &&
+           store_sealed_put(txn, RETIRED, retired, err);
+}
+
+bool ca_rotate(struct store_txn *txn, int64_t overlap_ms, const struct store_actor *actor,
+               struct err *err)
+{
+    OWNED(ca_state_free) struct ca_state before = CA_STATE_INIT;
+    OWNED(buf_free) struct buf next = BUF(PEM_LIMIT);
+
+    if (!ca_read(txn, &before, err))
+        return false;
+    /* Whoever has the old key may have the next one too, which was sealed beside it. */
+    if (overlap_ms == 0)
+        return make_root(&next, err) && replace_roots(txn, buf_slice(&next), S(""), err) &&
+               record(txn, "ca.rotated", &before, actor, err);
+    if (before.retires_at_ms) {
+        err_set(err, &ERR_CONFLICT, "the CA is being rotated already, until %s",
+                document_string(before.view, "overlap_ends_at"));
+        return fail_hint(err, "Wait until then, or end that overlap with 'locum ca retire'.");
+    }
+    buf_printf(&next, "%" PRId64 "\n", clock_wall_ms() + overlap_ms);
+    return make_root(&next, err) && store_ca_put(txn, NEXT, buf_slice(&next), err) &&
+           record(txn, "ca.rotation_started", &before, actor, err);
+}
+
+bool ca_retire(struct store_txn *txn, const struct store_actor *actor, struct err *err)
+{
+    OWNED(ca_state_free) struct ca_state before = CA_STATE_INIT;
+    OWNED(buf_free) struct buf next = BUF(PEM_LIMIT);
+    OWNED(buf_free) struct buf retired = BUF(PEM_LIMIT);
+    OWNED(cert_free) X509 *old = NULL;
+    struct slice next_pem;
+    int64_t retires_at_ms;
+
+    if (!ca_read(txn, &before, err) || !read_next(txn, &next, &next_pem, &retires_at_ms, err))
+        return false;
+    if (next_pem.len == 0) {
+        err_set(err, &ERR_CONFLICT, "the CA is not being rotated, so no root can take over");
+        return fail_hint(err, "Make one with 'locum ca rotate'.");
+    }
+    return cert_from_pem(buf_slice(&before.bundle), &old, err) && cert_to_pem(old, &retired, err) &&
+           replace_roots(txn, next_pem, buf_slice(&retired), err) &&
+           record(txn, "ca.rotated", &before, actor, err);
+}
+
+bool ca_unpublish(struct store_txn *txn, struct err *err)
+{
+    return store_ca_put(txn, RETIRED, S(""), err);
 }

@@ -8,7 +8,7 @@
 #include "broker/api/routes.h"
 #include "broker/api/runs.h"
 #include "broker/api/sources.h"
-#include "broker/ca.h"
+#include "broker/ca_watch.h"
 #include "broker/claim.h"
 #include "broker/console/site.h"
 #include "broker/link.h"
@@ -146,12 +146,12 @@ static bool claim_ports(struct daemon *daemon, struct err *err)
 static bool open_store(struct broker *broker, int passphrase_fd, struct err *err)
 {
     const struct store_actor actor = { broker->local_actor, NULL };
-    bool changed;
 
     return unlock_store(&broker->keeper, &broker->paths, &broker->config, passphrase_fd, &actor,
                         &broker->store, err) &&
-           ca_publish(broker->store, broker->paths.ca_file, &changed, err) &&
-           lease_create(broker->store, broker->config.injector.lease_ms, &broker->lease, err);
+           lease_create(broker->store, broker->config.injector.lease_ms, &broker->lease, err) &&
+           ca_watch_start(broker->store, broker->lease, broker->paths.ca_file, &broker->ca_watch,
+                          err);
 }
 
 static bool serve_link(struct daemon *daemon, struct err *err)
@@ -281,6 +281,7 @@ void daemon_stop(struct daemon **handle)
     if (!daemon)
         return;
     stop_serving(daemon);
+    ca_watch_stop(&daemon->broker.ca_watch);
     retention_stop(&daemon->retention);
     engine_stop(&daemon->broker.engine);
     couriers_free(&daemon->broker.couriers);

@@ -57,6 +57,8 @@ static const char *const TYPES[] = {
     "key.rotated",
     "key.rotation_started",
     "key.rotation_abandoned",
+    "ca.rotation_started",
+    "ca.rotated",
     "audit.pruned",
     "audit.broken",
     NULL,

@@ -3,7 +3,10 @@
 #include "broker/api/call.h"
 
 /* service.c */
-api_handler status_show, broker_stop, ca_show, presets_list, preset_show;
+api_handler status_show, broker_stop, presets_list, preset_show;
+
+/* ca.c */
+api_handler ca_show, ca_start_rotation, ca_end_overlap;
 
 /* secrets.c */
 api_handler secret_add, secrets_list, secret_show, secret_rotate, secret_remove;

@@ -1,9 +1,8 @@
 /* Changing the unlock key, backing up and restoring: the calls that touch the broker's files. */
 #include "broker/api/handlers.h"
 #include "broker/api/sources.h"
-#include "broker/ca.h"
+#include "broker/ca_watch.h"
 #include "broker/redact.h"
-#include "broker/supervisor.h"
 #include "common/textfile.h"
 #include "store/backup.h"
 
@@ -79,17 +78,16 @@ static bool restore_store(struct call *call, const char *path, const struct unlo
                           struct err *err)
 {
     struct broker *broker = call->broker;
+    OWNED(json_release) json_t *roots_before = ca_watch_view(broker->ca_watch);
     struct store_restored restored;
-    bool ca_changed = false;
 
     if (!store_restore(broker->store, path, unlock, &call->actor, &restored, err))
         return false;
     lease_settle(broker->lease, restored.counter);
-    if (!ca_publish(broker->store, broker->paths.ca_file, &ca_changed, err))
+    if (!ca_watch_look(broker->ca_watch, err))
         return fail_context(err, "the store was restored, but its CA was not published");
-    /* The injector's intermediate was signed by the root that is gone. */
-    if (ca_changed)
-        supervisor_replace_injector(broker->lease);
+    OWNED(json_release) json_t *roots = ca_watch_view(broker->ca_watch);
+    bool ca_changed = !json_equal(roots, roots_before);
     if (!sources_declare(broker, err))
         return fail_context(err, "the store was restored, but its sources were not declared");
     return call_reply(call, 200,

@@ -1,8 +1,8 @@
-/* The broker itself: its state, its CA and its presets. */
+/* The broker itself: its state and its presets. */
 #include <unistd.h>
 
 #include "broker/api/handlers.h"
-#include "broker/ca.h"
+#include "broker/ca_watch.h"
 #include "broker/presets.h"
 #include "broker/redact.h"
 #include "broker/supervisor.h"
@@ -28,6 +28,8 @@ bool status_show(struct call *call, struct err *err)
         "api_url", broker->api_url[0] ? broker->api_url : NULL, "ca_file",
         redact_to_json(slice_of(broker->paths.ca_file)), "pids", pids_of(&injector), "healthy",
         healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(injector.problem)));
+    if (json_object_set_new(status, "ca", ca_watch_view(broker->ca_watch)) != 0)
+        json_release(&status);
     return call_reply(call, 200, status, err);
 }
 
@@ -42,14 +44,6 @@ bool broker_stop(struct call *call, struct err *err)
              call->actor.reason ? ": " : "", call->actor.reason ? call->actor.reason : "");
     supervisor_request_stop();
     return true;
-}
-
-bool ca_show(struct call *call, struct err *err)
-{
-    OWNED(buf_free) struct buf pem = BUF(16 * KIB);
-
-    return ca_certificate(call->broker->store, &pem, err) &&
-           call_reply(call, 200, json_pack("{ss}", "certificate", buf_string(&pem)), err);
 }
 
 static json_t *preset_view(const struct preset *preset)

@@ -34,7 +34,8 @@ static bool parse_duration(struct given_flag *given, struct err *err)
 {
     int64_t ms;
 
-    if (!duration_parse(slice_of(given->text), &ms, err) || ms == 0 || ms % SECOND_MS != 0)
+    if (!duration_parse(slice_of(given->text), &ms, err) || ms % SECOND_MS != 0 ||
+        (ms == 0 && given->flag->type != FLAG_DELAY))
         return fail(err, &ERR_USAGE, "--%s takes a duration in whole seconds, as in 90s, 15m or 7d",
                     given->flag->name);
     given->number = ms / SECOND_MS;
@@ -77,6 +78,7 @@ static bool parse_value(struct given_flag *given, struct err *err)
     case FLAG_NUMBER:
         return parse_number(given, err);
     case FLAG_DURATION:
+    case FLAG_DELAY:
         return parse_duration(given, err);
     case FLAG_TIME:
         return parse_time(given, err);
@@ -247,6 +249,7 @@ static bool add_member(json_t *object, const struct given_flag *given, struct er
         return member_append(object, key, json_string(given->text), err);
     case FLAG_NUMBER:
     case FLAG_DURATION:
+    case FLAG_DELAY:
         return member_set(object, key, json_integer(given->number), err);
     case FLAG_TIME:
         time_format(given->number, time);

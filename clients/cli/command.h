@@ -12,6 +12,7 @@ enum flag_type {
     FLAG_LIST,     /* text, and may be repeated */
     FLAG_NUMBER,   /* above zero */
     FLAG_DURATION, /* whole seconds, above zero */
+    FLAG_DELAY,    /* the same, or zero */
     FLAG_TIME,     /* a time, or a duration ago */
     FLAG_RATE,
 };

@@ -65,6 +65,7 @@ const struct command *const command_tables[] = {
 const struct group command_groups[] = {
     { "approval", "Decide on what agents ask for" },
     { "audit", "Search, export, verify and review the audit" },
+    { "ca", "Export and rotate the root certificate" },
     { "canary", "Make and watch decoy credentials" },
     { "identity", "Manage the callers of the admin API" },
     { "preset", "Look at the ready-made definitions of services" },

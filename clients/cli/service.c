@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "clients/cli/ca.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
@@ -15,13 +16,10 @@
 #define STOP_POLL_MS 10
 
 static const struct field status_fields[] = {
-    { "Problem", "problem", NULL },
-    { "Version", "version", NULL },
-    { "Proxy", "proxy_url", NULL },
-    { "Admin API", "api_url", NULL },
-    { "CA file", "ca_file", NULL },
-    { "Processes", "pids", NULL },
-    { 0 },
+    { "Problem", "problem", NULL }, { "Version", "version", NULL },
+    { "Proxy", "proxy_url", NULL }, { "Admin API", "api_url", NULL },
+    { "CA file", "ca_file", NULL }, { "CA", "ca", format_roots },
+    { "Processes", "pids", NULL },  { 0 },
 };
 
 static bool handle_serve(struct call *call, struct err *err)
@@ -129,17 +127,6 @@ static bool handle_stop(struct call *call, struct err *err)
     return true;
 }
 
-static bool handle_ca_export(struct call *call, struct err *err)
-{
-    OWNED(json_release) json_t *ca = NULL;
-
-    if (!request_send(call, "GET", "/v1/ca", &ca, err))
-        return false;
-    if (!printed_as_json(call, ca))
-        print_lines("", text_of(ca, "certificate"));
-    return true;
-}
-
 /* clang-format off */
 const struct command service_commands[] = {
     {
@@ -159,16 +146,6 @@ const struct command service_commands[] = {
         .details = "Exits with 1 if it is not running or not healthy. Starts nothing.\n",
         .example = "locum status --json",
         .handle = handle_status,
-    },
-    { 0 },
-};
-
-const struct command ca_commands[] = {
-    {
-        .name = "ca export",
-        .summary = "Print the root certificate that clients must trust",
-        .example = "locum ca export >locum-ca.pem",
-        .handle = handle_ca_export,
     },
     { 0 },
 };

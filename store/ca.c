@@ -1,0 +1,18 @@
+#include "store/ca.h"
+
+#include "common/ca.h"
+#include "store/internal.h"
+#include "store/rows.h"
+
+bool store_ca_put(struct store_txn *txn, const char *name, struct slice bytes, struct err *err)
+{
+    return store_sealed_put(txn, name, bytes, err) && changes_note(txn, CA_CHANGE_ID, false, err);
+}
+
+bool store_ca_erase_replaced(struct store *store, struct err *err)
+{
+    pthread_mutex_lock(&store->writer_lock);
+    bool ok = db_flush_log(store->writer->db, err);
+    pthread_mutex_unlock(&store->writer_lock);
+    return ok;
+}
