@@ -19,6 +19,12 @@ static inline void counter_add(struct counter *counter, uint64_t amount)
     atomic_fetch_add_explicit(&counter->value, amount, memory_order_relaxed);
 }
 
+/* For one that stands for a gauge. */
+static inline void counter_subtract(struct counter *counter, uint64_t amount)
+{
+    atomic_fetch_sub_explicit(&counter->value, amount, memory_order_relaxed);
+}
+
 static inline uint64_t counter_get(const struct counter *counter)
 {
     return atomic_load_explicit(&counter->value, memory_order_relaxed);

@@ -16,6 +16,7 @@ const char HEALTH_SPOOL_UNSYNCED[] = "the audit spool cannot be written to disk,
 
 static _Atomic(const char *) latest;
 static _Atomic int64_t latest_at_ms;
+static _Atomic uint64_t link_failures;
 
 void health_report(const char *problem)
 {
@@ -29,4 +30,14 @@ const char *health_problem(void)
 {
     const char *problem = atomic_load(&latest);
     return clock_steady_ms() - atomic_load(&latest_at_ms) < REPORT_STANDS_MS ? problem : NULL;
+}
+
+void health_note_link_failure(void)
+{
+    atomic_fetch_add(&link_failures, 1);
+}
+
+uint64_t health_link_failures(void)
+{
+    return atomic_load(&link_failures);
 }

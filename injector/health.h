@@ -9,3 +9,7 @@ void health_report(const char *problem);
 
 /* NULL when all is well. */
 const char *health_problem(void);
+
+/* For /metrics: calls on the link that no broker answered. */
+void health_note_link_failure(void);
+uint64_t health_link_failures(void);

@@ -100,6 +100,36 @@ bool worker_listen(struct worker *worker, int proxy_fd, int run_fd, struct err *
     return errand.ok;
 }
 
+static void drain(struct errand *errand)
+{
+    listener_stop(&errand->worker->agents);
+    listener_stop(&errand->worker->runs);
+    loop_drain(&errand->worker->loop);
+}
+
+void worker_drain(struct worker *worker)
+{
+    send_on_errand(&(struct errand){ .worker = worker, .job = drain });
+}
+
+static void check_drained(struct errand *errand)
+{
+    errand->ok = pipeline_is_drained(&errand->worker->pipeline);
+}
+
+bool worker_is_drained(struct worker *worker)
+{
+    struct errand errand = { .worker = worker, .job = check_drained };
+
+    send_on_errand(&errand);
+    return errand.ok;
+}
+
+const struct traffic *worker_traffic(const struct worker *worker)
+{
+    return &worker->pipeline.traffic;
+}
+
 static void stop(struct errand *errand)
 {
     struct err why;

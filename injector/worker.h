@@ -10,8 +10,15 @@ MUST_USE bool worker_start(const struct services *services, struct worker **out,
 /* Each of these returns once the worker's thread has done it. */
 void worker_apply(struct worker *worker, const struct news *news);
 MUST_USE bool worker_listen(struct worker *worker, int proxy_fd, int run_fd, struct err *err);
+/* Takes no more connections, and closes each of its own once that has no request open. The
+ * listening sockets may then be closed. */
+void worker_drain(struct worker *worker);
+bool worker_is_drained(struct worker *worker);
 /* Cuts and records every open request, and takes no more. Nothing may be asked of it after this. */
 void worker_stop(struct worker *worker);
+
+/* Does not wait for the worker's thread. */
+const struct traffic *worker_traffic(const struct worker *worker);
 
 /* After worker_stop. It may have to wait for a name that is still being looked up. */
 void worker_free(struct worker **worker);

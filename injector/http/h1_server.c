@@ -53,7 +53,7 @@ static void send_head(struct stream *stream, const struct head *head)
     else if (framing == BODY_STREAMED && peer->is_1_0)
         framing = BODY_UNTIL_CLOSE;
 
-    if (framing == BODY_UNTIL_CLOSE || h1->unreadable ||
+    if (framing == BODY_UNTIL_CLOSE || h1->unreadable || h1->wire.loop->draining ||
         (h1->awaits_continue && h1->wire.reading != H1_AT_END))
         peer->persists = false;
     h1_wire_send_head(&h1->wire, head, framing,
@@ -89,7 +89,7 @@ static void release(struct stream *stream, enum release how)
         /* Other framings show by themselves that the body fell short. */
         bool looks_whole = wire->writing == H1_AT_BODY && wire->framing == BODY_UNTIL_CLOSE;
         conn_finish(h1_wire_let_go(wire), looks_whole ? FAREWELL_RESET : FAREWELL_RAGGED);
-    } else if (!wire->peer.persists || h1->unreadable) {
+    } else if (!wire->peer.persists || h1->unreadable || wire->loop->draining) {
         conn_finish(h1_wire_let_go(wire), h1->ends_ragged ? FAREWELL_RAGGED : FAREWELL_CLEAN);
     } else {
         h1->waiting_since_ms = wire->loop->now_ms;
@@ -272,6 +272,11 @@ static void on_drain(void *owner)
         conn_wake(h1->wire.conn);
 }
 
+static bool is_idle(const struct h1_server *h1, int64_t waited_ms)
+{
+    return !h1->head_begun && (!h1->first_request || waited_ms > FIRST_REQUEST_GRACE_MS);
+}
+
 static void on_tick(void *owner)
 {
     struct h1_server *h1 = owner;
@@ -291,7 +296,8 @@ static void on_tick(void *owner)
         struct err err;
         err_set(&err, &ERR_REQUEST_TIMEOUT, "the request's headers did not arrive in time");
         reject(h1, &err);
-    } else if (wire->loop->stopping || (head_due && waited > h1->server->header_timeout_ms) ||
+    } else if (wire->loop->stopping || (wire->loop->draining && is_idle(h1, waited)) ||
+               (head_due && waited > h1->server->header_timeout_ms) ||
                (wire->reading == H1_AT_BODY && waited > DRAIN_MS) ||
                (waited > h1->server->idle_timeout_ms && quiet > h1->server->idle_timeout_ms)) {
         conn_finish(h1_wire_let_go(wire), FAREWELL_CLEAN);

@@ -143,6 +143,18 @@ static bool has_waited_too_long(const struct h2_session *session)
                                            : server->header_timeout_ms);
 }
 
+/* nghttp2 ends the session once the streams that it has taken are done. */
+static void say_goodbye(struct h2_session *session)
+{
+    int32_t last_id = nghttp2_session_get_last_proc_stream_id(session->library);
+
+    if (last_id == 0 && session->loop->now_ms - session->idle_since_ms <= FIRST_REQUEST_GRACE_MS)
+        return;
+    session->said_goodbye = nghttp2_submit_goaway(session->library, NGHTTP2_FLAG_NONE, last_id,
+                                                  NGHTTP2_NO_ERROR, NULL, 0) == 0;
+    h2_schedule(session);
+}
+
 static void on_tick(void *owner)
 {
     struct h2_session *session = owner;
@@ -155,6 +167,8 @@ static void on_tick(void *owner)
         session->is_ending = true; /* after the refusals that are queued */
     else if (has_waited_too_long(session))
         h2_terminate(session, NGHTTP2_NO_ERROR);
+    else if (session->loop->draining && session->server && !session->said_goodbye)
+        say_goodbye(session);
     if (session->is_ending)
         h2_schedule(session);
 }

@@ -27,7 +27,7 @@ struct h2_session {
     struct task flush;
     struct list streams;
     size_t stream_count, owned_count;
-    bool uses_tls, has_answered, is_retired, is_ending;
+    bool uses_tls, has_answered, is_retired, is_ending, said_goodbye;
     int64_t idle_since_ms, heard_ms;
     int64_t pinged_ms; /* 0 unless an answer is due */
 

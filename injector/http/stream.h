@@ -53,6 +53,10 @@ struct stream {
     bool unprocessed; /* with on_error: the upstream says that it did nothing with the request */
 };
 
+/* How long a draining loop waits for a new connection's first request. Clients try again when a
+ * connection that they have used closes, but not when a new one does. */
+#define FIRST_REQUEST_GRACE_MS 1000
+
 /* What receives the requests on one connection. */
 struct server {
     /* head lasts until the stream is released. The callee must own or release the stream. */

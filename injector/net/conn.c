@@ -253,6 +253,17 @@ static void on_tick(struct ticker *ticker)
     conn->events->on_tick(conn->owner);
 }
 
+bool conn_any_unsent(struct loop *loop)
+{
+    LIST_EACH (member, &loop->tickers) {
+        struct ticker *ticker = CONTAINER_OF(member, struct ticker, link);
+
+        if (ticker->tick == on_tick && queued(CONTAINER_OF(ticker, struct conn, ticker)) > 0)
+            return true;
+    }
+    return false;
+}
+
 struct conn *conn_accept(struct loop *loop, int fd)
 {
     struct conn *conn = calloc(1, sizeof(*conn));

@@ -74,6 +74,9 @@ void conn_start_tls(struct conn *conn, SSL *ssl);
 void conn_write(struct conn *conn, struct slice bytes);
 bool conn_is_congested(struct conn *conn);
 
+/* Whether any of the loop's connections has bytes that its socket has not taken yet. */
+bool conn_any_unsent(struct loop *loop);
+
 /* Asks for on_input again. */
 void conn_wake(struct conn *conn);
 

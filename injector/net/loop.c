@@ -156,6 +156,12 @@ bool loop_init(struct loop *loop, struct err *err)
     return true;
 }
 
+void loop_drain(struct loop *loop)
+{
+    loop->draining = true;
+    tick_all(loop);
+}
+
 void loop_stop(struct loop *loop)
 {
     loop->stopping = true;

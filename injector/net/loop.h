@@ -27,7 +27,7 @@ struct loop {
     uv_loop_t uv;
     int64_t now_ms; /* steady, as of the current event */
     int64_t last_tick_ms, woke_at_ms;
-    bool stopping;
+    bool draining, stopping;
     struct list tasks, tickers;
     uv_prepare_t before_poll;
     uv_check_t after_poll;
@@ -45,6 +45,9 @@ MUST_USE bool loop_init(struct loop *loop, struct err *err);
 
 /* Returns after loop_stop, with all released. */
 void loop_run(struct loop *loop);
+
+/* Sets loop.draining, and ticks at once. Owners then finish what they have, and take no more. */
+void loop_drain(struct loop *loop);
 
 /* Nothing may be posted after this. */
 void loop_stop(struct loop *loop);

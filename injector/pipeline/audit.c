@@ -142,13 +142,10 @@ void audit_describe_early(struct exchange *exchange)
         text[RECORD_TOKEN_ID] = text[RECORD_SUBJECT] = S("");
 }
 
-static void spool_refusal(struct exchange *exchange, const struct err *err)
+static void spool_refusal(struct exchange *exchange)
 {
     struct pipeline *pipeline = exchange->pipeline;
 
-    /* The challenge is how many clients begin, and no refusal of anything. */
-    if (err && err->kind == &ERR_PROXY_PASSWORD_MISSING)
-        return;
     if (exchange->record.text[RECORD_TOKEN_ID].len || pipeline_may_record_anonymous(pipeline))
         exchange->slot = spool_begin(pipeline->services->spool, &exchange->record);
 }
@@ -186,8 +183,12 @@ void audit_finish(struct exchange *exchange, enum record_outcome outcome, const 
     if (err && !slice_to_string(slice_of(err->kind->code), result->code, sizeof(result->code)))
         result->code[0] = '\0';
 
-    if (!exchange->slot)
-        spool_refusal(exchange, err);
+    /* The challenge is how many clients begin, and no refusal of anything. */
+    if (!err || err->kind != &ERR_PROXY_PASSWORD_MISSING) {
+        traffic_count(&exchange->pipeline->traffic, result, err ? err->kind->code : NULL);
+        if (!exchange->slot)
+            spool_refusal(exchange);
+    }
     if (exchange->slot)
         shipper_note_waiting(services->shipper,
                              spool_finish(services->spool, exchange->slot, result));

@@ -54,6 +54,7 @@ static void on_close(struct server *server)
 {
     struct entrance *entrance = entrance_of(server);
 
+    entrance->pipeline->entrance_count--;
     explicit_bzero(entrance->connected.password, sizeof(entrance->connected.password));
     free(entrance);
 }
@@ -70,6 +71,7 @@ static struct entrance *make(struct pipeline *pipeline, struct sandbox *sandbox,
     entrance->server = (struct server){ on_request, on_malformed, on_close, timeouts->header_ms,
                                         timeouts->idle_ms };
     entrance->pipeline = pipeline;
+    pipeline->entrance_count++;
     entrance->sandbox = sandbox;
     entrance->conn = conn;
     entrance->opened_ms = pipeline->loop->now_ms;
@@ -153,8 +155,9 @@ static void on_first_tick(void *owner)
 {
     struct entrance *entrance = owner;
     const struct loop *loop = entrance->pipeline->loop;
+    int64_t limit_ms = loop->draining ? FIRST_REQUEST_GRACE_MS : entrance->server.header_timeout_ms;
 
-    if (loop->stopping || loop->now_ms - entrance->opened_ms > entrance->server.header_timeout_ms)
+    if (loop->stopping || loop->now_ms - entrance->opened_ms > limit_ms)
         abandon(entrance);
 }
 

@@ -17,6 +17,7 @@
 
 static void dispose(struct exchange *exchange)
 {
+    counter_subtract(&exchange->pipeline->traffic.open, 1);
     identify_forget(exchange);
     canary_unwatch(exchange);
     hello_free(&exchange->hello);
@@ -292,6 +293,7 @@ static struct exchange *make(struct pipeline *pipeline, struct sandbox *sandbox,
     task_init(&exchange->next_step, take_next_step);
     list_init(&exchange->followers);
     list_append(&pipeline->exchanges, &exchange->link);
+    counter_add(&pipeline->traffic.open, 1);
     exchange_own_agent(exchange, agent);
     return exchange;
 }

@@ -18,6 +18,12 @@ bool pipeline_may_warn(struct pipeline *pipeline)
     return ++pipeline->warnings <= WARNINGS_PER_TICK;
 }
 
+bool pipeline_is_drained(struct pipeline *pipeline)
+{
+    return list_is_empty(&pipeline->exchanges) && pipeline->entrance_count == 0 &&
+           !conn_any_unsent(pipeline->loop);
+}
+
 void pipeline_cut_all(struct pipeline *pipeline, const struct err *why)
 {
     LIST_EACH (member, &pipeline->exchanges)

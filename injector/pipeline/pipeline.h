@@ -7,6 +7,7 @@
 #include "injector/net/pool.h"
 #include "injector/net/tls.h"
 #include "injector/pipeline/sandbox.h"
+#include "injector/pipeline/traffic.h"
 #include "injector/settings.h"
 
 /* One of each for the process. */
@@ -34,6 +35,8 @@ struct pipeline {
     struct map leaders;    /* by pool key: the exchange whose dial others wait for */
     struct list exchanges;
     struct list agent_calls;
+    size_t entrance_count; /* agents' connections that can carry requests */
+    struct traffic traffic;
     size_t buffered_size; /* of all their bodies that are read whole */
     size_t zstd_searches; /* of their bodies, for canaries */
     struct ticker ticker;
@@ -48,6 +51,9 @@ void pipeline_free(struct pipeline *pipeline);
 
 /* Drops the grants that news touches, and cuts the requests that it ends. */
 void pipeline_apply(struct pipeline *pipeline, const struct news *news);
+
+/* Whether stopping now would cut nothing short. */
+bool pipeline_is_drained(struct pipeline *pipeline);
 
 /* Cuts every open request. */
 void pipeline_cut_all(struct pipeline *pipeline, const struct err *why);

@@ -181,6 +181,8 @@ static void on_tick(struct ticker *ticker)
     struct run *run = CONTAINER_OF(ticker, struct run, ticker);
     const struct loop *loop = run->pipeline->loop;
 
+    if (loop->draining)
+        ports_stop(&run->ports);
     if (run->stage == RUN_REPORTING)
         return;
     if (loop->stopping ||
