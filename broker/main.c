@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/harden.h"
 #include "common/log.h"
+#include "common/notify.h"
 
 #define EXIT_USAGE 2
 
@@ -110,6 +111,9 @@ int main(int argc, char **argv)
         report_start(&options.ready_fd, &err);
         return EXIT_FAILURE;
     }
+    /* A command that starts the daemon may itself be part of some other service. */
+    if (options.ready_fd < 0)
+        notify_ready();
     report_start(&options.ready_fd, NULL);
     daemon_run(daemon);
     daemon_stop(&daemon);
