@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     }
     /* A command that starts the daemon may itself be part of some other service. */
     if (options.ready_fd < 0)
-        notify_ready();
+        notify_manager(NOTIFY_READY);
     report_start(&options.ready_fd, NULL);
     daemon_run(daemon);
     daemon_stop(&daemon);
