@@ -44,6 +44,7 @@ test       python3-pytest         module pytest
 test       python3-pytest-xdist   module xdist
 test       python3-requests       module requests
 test       python3-jsonschema     module jsonschema
+test       python3-prometheus-client module prometheus_client
 test       python3-brotli         module brotli
 test       python3-zstandard      module zstandard
 test       git                    program git
