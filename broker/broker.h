@@ -1,10 +1,13 @@
 /* broker/broker.h: what the running broker's threads share. It is fixed once they start. */
 #pragma once
+#include <stdatomic.h>
+
 #include "broker/lease.h"
 #include "broker/unlock.h"
 #include "common/config.h"
 
 #define BROKER_URL_SIZE (ADDRESS_TEXT_SIZE + sizeof("https://"))
+#define BROKER_STOPPING "the broker is stopping"
 
 struct broker {
     struct paths paths;
@@ -17,5 +20,7 @@ struct broker {
     struct ca_watch *ca_watch;
     struct couriers *couriers;
     struct engine *engine;
+    struct monitor *monitor;
     struct keeper keeper; /* has a lock of its own */
+    atomic_bool draining;
 };

@@ -248,3 +248,15 @@ bool cert_private_key_to_pem(EVP_PKEY *key, struct buf *out, struct err *err)
     return take_pem(bio, bio && PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL), out,
                     err);
 }
+
+int64_t cert_pem_expiry(struct slice pem)
+{
+    OWNED(cert_free) X509 *cert = NULL;
+    int64_t not_before_ms, not_after_ms;
+    struct err ignored;
+
+    if (pem.len == 0 || !cert_from_pem(pem, &cert, &ignored) ||
+        !cert_dates(cert, &not_before_ms, &not_after_ms))
+        return 0;
+    return not_after_ms;
+}

@@ -27,6 +27,9 @@ void cert_key_free(EVP_PKEY **key);
 MUST_USE bool cert_make(const struct cert_request *request, X509 **out, struct err *err);
 MUST_USE bool cert_dates(const X509 *cert, int64_t *not_before_ms, int64_t *not_after_ms);
 
+/* When the first certificate in pem expires; 0 if there is none. */
+int64_t cert_pem_expiry(struct slice pem);
+
 /* P-256. */
 MUST_USE bool cert_key_generate(EVP_PKEY **out, struct err *err);
 
