@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "broker/api/routes.h"
@@ -13,18 +14,21 @@
 #include "broker/console/site.h"
 #include "broker/link.h"
 #include "broker/mint/engine.h"
+#include "broker/monitor/monitor.h"
 #include "broker/presets.h"
 #include "broker/retention.h"
 #include "broker/supervisor.h"
 #include "broker/webhook/courier.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/notify.h"
 #include "common/textfile.h"
 #include "common/x509.h"
 
 #define API_CONNECTION_LIMIT 256
 #define API_IDLE_SECONDS 30
 #define LINK_CONNECTION_LIMIT 256
+#define METRICS_CONNECTION_LIMIT 64
 #define SWEEP_RETRY_MS MINUTE_MS
 #define PEM_FILE_LIMIT (8 * MIB)
 /* The injector of a broker that was killed keeps the proxy port for a moment. */
@@ -35,10 +39,10 @@ struct daemon {
     struct supervisor supervisor;
     struct claim claim;
     struct buf tls_cert, tls_key;
-    int tcp_listener;
+    int tcp_listener, metrics_listener;
     int64_t next_sweep_ms;
     struct retention *retention;
-    struct http_server *link, *local_api, *tcp_api;
+    struct http_server *link, *local_api, *tcp_api, *metrics;
 };
 
 static bool read_certificate(const char *path, struct buf *pem, X509 **out, struct err *err)
@@ -88,7 +92,10 @@ static bool read_settings(struct daemon *daemon, struct err *err)
     else
         snprintf(broker->local_actor, sizeof(broker->local_actor), "local:%u", geteuid());
 
-    if (!paths_find(&broker->paths, err) || !config_load(&broker->paths, &broker->config, err))
+    bool loaded =
+        paths_find(&broker->paths, err) && config_load(&broker->paths, &broker->config, err);
+    log_set_format(broker->config.log_format);
+    if (!loaded)
         return false;
     log_init("locum-broker", broker->config.log_level);
     if (!read_tls_files(daemon, err) || !check_ca_files(&broker->config.egress, err) ||
@@ -143,6 +150,20 @@ static bool claim_ports(struct daemon *daemon, struct err *err)
     return true;
 }
 
+static bool claim_metrics_port(struct daemon *daemon, struct err *err)
+{
+    struct config *config = &daemon->broker.config;
+
+    if (!config->metrics.is_on)
+        return true;
+    if (!claim_port(&config->metrics.listen, 0, &daemon->metrics_listener, err))
+        return fail_context(err, "%s: metrics: listen", daemon->broker.paths.config_file);
+    return !config->injector.serves ||
+           socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, daemon->supervisor.metrics_ends) ==
+               0 ||
+           fail_errno(err, "cannot make a socket pair");
+}
+
 static bool open_store(struct broker *broker, int passphrase_fd, struct err *err)
 {
     const struct store_actor actor = { broker->local_actor, NULL };
@@ -192,6 +213,29 @@ static bool serve_api(struct daemon *daemon, struct err *err)
            http_start(&local, &listener, &daemon->local_api, err);
 }
 
+static bool start_monitor(struct daemon *daemon, struct err *err)
+{
+    struct broker *broker = &daemon->broker;
+    const struct monitor_setup setup = { .broker = broker,
+                                         .injector_fd = daemon->supervisor.metrics_ends[0],
+                                         .api_cert = buf_slice(&daemon->tls_cert) };
+    char url[BROKER_URL_SIZE];
+
+    if (!monitor_make(&setup, &broker->monitor, err))
+        return false;
+    if (!broker->config.metrics.is_on)
+        return true;
+
+    const struct http_options options = { .name = "metrics",
+                                          .connection_limit = METRICS_CONNECTION_LIMIT,
+                                          .idle_seconds = API_IDLE_SECONDS,
+                                          .handle = monitor_handle,
+                                          .context = broker->monitor };
+    format_url("http", &broker->config.metrics.listen, url);
+    log_line(LOG_INFO, "metrics: %s/metrics", url);
+    return http_start(&options, &daemon->metrics_listener, &daemon->metrics, err);
+}
+
 static void sweep_runs(struct daemon *daemon)
 {
     struct err err;
@@ -214,12 +258,14 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
                                .claim = CLAIM_NONE,
                                .tls_cert = BUF(PEM_FILE_LIMIT),
                                .tls_key = BUF(PEM_FILE_LIMIT),
-                               .tcp_listener = -1 };
+                               .tcp_listener = -1,
+                               .metrics_listener = -1 };
     struct broker *broker = daemon->supervisor.broker = &daemon->broker;
 
     if (!read_settings(daemon, err) || !paths_create(&broker->paths, err) ||
         !claim_folders(&broker->paths, &daemon->claim, err) || !claim_ports(daemon, err) ||
-        !open_store(broker, passphrase_fd, err) || !sources_declare(broker, err))
+        !claim_metrics_port(daemon, err) || !open_store(broker, passphrase_fd, err) ||
+        !sources_declare(broker, err))
         return false;
     if (chdir("/") != 0)
         return fail_errno(err, "cannot leave the working folder");
@@ -233,7 +279,8 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
                          err) ||
         !serve_link(daemon, err) ||
         !unix_listen_for_packets(broker->paths.run_socket, &daemon->supervisor.run_listener, err) ||
-        !supervisor_start(&daemon->supervisor, err) || !serve_api(daemon, err))
+        !supervisor_start(&daemon->supervisor, err) || !start_monitor(daemon, err) ||
+        !serve_api(daemon, err))
         return false;
     log_line(LOG_INFO, "ready: proxy %s, API %s%s%s", broker->proxy_url, broker->api_url,
              broker->api_url[0] ? " and " : "", broker->paths.admin_socket);
@@ -251,6 +298,13 @@ void daemon_run(struct daemon *daemon)
         sweep_runs(daemon);
     }
     log_line(LOG_INFO, "stopping");
+    daemon->broker.draining = true;
+    notify_manager(NOTIFY_STOPPING);
+    fd_close(&daemon->supervisor.listener);
+    fd_close(&daemon->supervisor.run_listener);
+    /* The API and the link stay up meanwhile, so that what still runs can be revoked. */
+    if (daemon->supervisor.asked_to_drain)
+        supervisor_drain(&daemon->supervisor);
 }
 
 static void stop_serving(struct daemon *daemon)
@@ -267,6 +321,11 @@ static void stop_serving(struct daemon *daemon)
     if (daemon->link)
         supervisor_stop(&daemon->supervisor);
     http_stop(&daemon->link);
+    http_stop(&daemon->metrics);
+    monitor_free(&daemon->broker.monitor);
+    fd_close(&daemon->metrics_listener);
+    fd_close(&daemon->supervisor.metrics_ends[0]);
+    fd_close(&daemon->supervisor.metrics_ends[1]);
     if (owns_sockets) {
         unlink(paths->admin_socket);
         unlink(paths->link_socket);

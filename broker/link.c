@@ -31,16 +31,18 @@ static bool hello(struct link_call *call, struct err *err)
 {
     const struct config *config = &call->broker->config;
     json_t *own = json_array();
+    struct egress listeners = { 0 };
 
-    json_append(&own, address_json(&config->injector.listen));
-    if (config->broker.serves_tcp)
-        json_append(&own, address_json(&config->broker.listen));
+    config_own_addresses(config, &listeners);
+    for (size_t i = 0; i < listeners.own_count; i++)
+        json_append(&own, address_json(&listeners.own[i]));
     /* clang-format off */
     return http_reply(call->response, json_pack(
-        "{s:I, s:s, s:I, s:{s:I, s:I, s:I, s:I}, s:o, s:o}",
+        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:o, s:o}",
         "threads", (json_int_t)config->injector.threads,
         "log_level", log_level_name(config->log_level),
         "spool_limit", (json_int_t)config->injector.spool_limit_mb * (json_int_t)MIB,
+        "drain_ms", (json_int_t)config->injector.drain_ms,
         "timeouts_ms",
             "connect", (json_int_t)config->injector.connect_ms,
             "first_byte", (json_int_t)config->injector.first_byte_ms,

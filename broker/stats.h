@@ -1,5 +1,6 @@
 /* broker/stats.h: what this process has done, for /metrics. Any thread. */
 #pragma once
+#include "common/err.h"
 #include "common/metrics.h"
 
 struct broker_stats {
@@ -12,3 +13,6 @@ struct broker_stats {
 };
 
 extern struct broker_stats broker_stats;
+
+/* Of a request for a token. refusal is NULL if it was issued. */
+void stats_count_issuance(const struct err *refusal);

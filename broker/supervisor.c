@@ -7,12 +7,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "broker/stats.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/id.h"
 #include "common/spawn.h"
-
-#define SIGNAL_REPLACE SIGUSR1
 
 #define TICK_MS SECOND_MS
 #define POLL_MS 2
@@ -33,7 +32,7 @@ static const char *const KEPT_VARIABLES[] = {
 
 static sigset_t watched_signals(void)
 {
-    const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGNAL_REPLACE };
+    const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
     sigset_t set;
 
     sigemptyset(&set);
@@ -90,13 +89,16 @@ static bool is_kept(const struct broker *broker, const char *variable)
 static bool spawn_injector(struct supervisor *supervisor, int input, struct err *err)
 {
     const struct paths *paths = &supervisor->broker->paths;
-    const int listeners[] = { supervisor->listener, supervisor->run_listener };
+    const int sockets[] = { supervisor->listener, supervisor->run_listener,
+                            supervisor->metrics_ends[1] };
+    const bool has_metrics = supervisor->metrics_ends[1] >= 0;
     /* clang-format off */
     const char *argv[] = { supervisor->program,
                            "--link", paths->link_socket,
                            "--listen-fd", "3",
                            "--run-fd", "4",
-                           "--spool", paths->spool_dir, NULL };
+                           "--spool", paths->spool_dir,
+                           has_metrics ? "--metrics-fd" : NULL, "5", NULL };
     /* clang-format on */
     char *env[ENV_MAX + 1] = { NULL };
     size_t count = 0;
@@ -110,8 +112,8 @@ static bool spawn_injector(struct supervisor *supervisor, int input, struct err 
                                  .folder = "/",
                                  .input = input,
                                  .output = -1,
-                                 .extras = listeners,
-                                 .extra_count = COUNT(listeners),
+                                 .extras = sockets,
+                                 .extra_count = COUNT(sockets) - !has_metrics,
                                  .own_group = true };
     return spawn_start(&spawn, &supervisor->pid, err);
 }
@@ -196,6 +198,7 @@ static void schedule_restart(struct supervisor *supervisor, const struct err *ca
     else if ((supervisor->backoff_ms *= 2) > LAST_BACKOFF_MS)
         supervisor->backoff_ms = LAST_BACKOFF_MS;
     supervisor->restart_at_ms = now + supervisor->backoff_ms;
+    counter_add(&broker_stats.injector_restarts, 1);
     log_line(LOG_WARNING, "%s; starting another in %d ms", cause->message,
              (int)supervisor->backoff_ms);
     forget(supervisor, cause->message);
@@ -224,10 +227,9 @@ bool supervisor_step(struct supervisor *supervisor)
     int number = next_signal(time_to_wait(supervisor));
     struct err err;
 
+    supervisor->asked_to_drain = number == SIGTERM;
     if (means_stop(number))
         return false;
-    if (number == SIGNAL_REPLACE)
-        supervisor_stop(supervisor);
     if (number < 0)
         end_if_hung(supervisor);
     if (has_exited(supervisor, &err))
@@ -238,46 +240,57 @@ bool supervisor_step(struct supervisor *supervisor)
     return true;
 }
 
+static void tell_injector(const struct supervisor *supervisor, int number)
+{
+    if (!supervisor->pid)
+        return;
+    kill(supervisor->pid, number);
+    kill(supervisor->pid, SIGCONT);
+}
+
+static bool has_stopped(struct supervisor *supervisor)
+{
+    char how[SPAWN_EXIT_TEXT_SIZE];
+    int status = 0;
+
+    if (supervisor->pid && !spawn_reap(supervisor->pid, &status))
+        return false;
+    spawn_describe_exit(status, how);
+    if (status != 0)
+        log_line(LOG_WARNING, "the injector %s", how);
+    forget(supervisor, "the injector was stopped");
+    return true;
+}
+
+void supervisor_drain(struct supervisor *supervisor)
+{
+    int64_t deadline = clock_steady_ms() + supervisor->broker->config.injector.drain_ms;
+
+    tell_injector(supervisor, SIGTERM);
+    while (!has_stopped(supervisor)) {
+        int64_t left_ms = deadline - clock_steady_ms();
+
+        if (left_ms <= 0 || means_stop(next_signal(left_ms)))
+            return;
+    }
+}
+
 void supervisor_stop(struct supervisor *supervisor)
 {
     int64_t deadline = clock_steady_ms() + STOP_WAIT_MS;
-    int status = 0;
 
-    if (supervisor->pid) {
-        kill(supervisor->pid, SIGTERM);
-        kill(supervisor->pid, SIGCONT);
-    }
-    while (supervisor->pid && !spawn_reap(supervisor->pid, &status)) {
+    tell_injector(supervisor, SIGINT);
+    while (!has_stopped(supervisor)) {
         if (clock_steady_ms() > deadline) {
             log_line(LOG_WARNING, "the injector did not stop; its spool waits for the next one");
             spawn_kill(supervisor->pid);
-            break;
+            supervisor->pid = 0;
         }
         clock_sleep_ms(POLL_MS);
     }
-    if (status != 0) {
-        char how[SPAWN_EXIT_TEXT_SIZE];
-
-        spawn_describe_exit(status, how);
-        log_line(LOG_WARNING, "the injector %s", how);
-    }
-    forget(supervisor, "the injector was stopped");
 }
 
 void supervisor_request_stop(void)
 {
-    kill(getpid(), SIGTERM);
-}
-
-void supervisor_replace_injector(struct lease *lease)
-{
-    int64_t deadline = clock_steady_ms() + STOP_WAIT_MS;
-    struct lease_status old, now;
-
-    lease_status(lease, &old);
-    kill(getpid(), SIGNAL_REPLACE);
-    do {
-        clock_sleep_ms(POLL_MS);
-        lease_status(lease, &now);
-    } while ((now.pid == old.pid || !now.held) && clock_steady_ms() < deadline);
+    kill(getpid(), SIGINT);
 }

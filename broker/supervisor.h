@@ -5,15 +5,19 @@
 struct supervisor {
     struct broker *broker;
     char *program;
-    int listener;     /* the proxy port, which outlives each injector */
-    int run_listener; /* and so does the run socket */
-    int lifeline;     /* the injector's standard input: it exits when this closes */
-    pid_t pid;        /* 0 while none runs */
+    int listener;        /* the proxy port, which outlives each injector */
+    int run_listener;    /* and so does the run socket */
+    int metrics_ends[2]; /* the broker's and the injector's, likewise; -1 without metrics */
+    int lifeline;        /* the injector's standard input: it exits when this closes */
+    pid_t pid;           /* 0 while none runs */
     int64_t started_ms, backoff_ms, restart_at_ms;
     unsigned silent_ticks;
+    bool asked_to_drain;
 };
 
-#define SUPERVISOR_INIT ((struct supervisor){ .listener = -1, .run_listener = -1, .lifeline = -1 })
+#define SUPERVISOR_INIT                                                                            \
+    ((struct supervisor){                                                                          \
+        .listener = -1, .run_listener = -1, .metrics_ends = { -1, -1 }, .lifeline = -1 })
 
 /* Call before starting threads, which inherit the mask: signals are then taken only here. */
 void supervisor_block_signals(void);
@@ -24,9 +28,13 @@ MUST_USE bool supervisor_start(struct supervisor *supervisor, struct err *err);
 /* Keeps an injector running. Waits a second at most; false means that the broker is to stop. */
 MUST_USE bool supervisor_step(struct supervisor *supervisor);
 
-/* Gives the injector time to deliver its spool, so the link must still be up. */
+/* Lets the injector finish its requests. Returns when it has exited, when its time is up, or on
+ * another signal to stop. */
+void supervisor_drain(struct supervisor *supervisor);
+
+/* Cuts the injector's requests. Gives it time to deliver its spool, so the link must still be up.
+ */
 void supervisor_stop(struct supervisor *supervisor);
 
-/* For any thread. The second returns once the new injector serves, or has had its time. */
+/* For any thread. The broker then stops without draining. */
 void supervisor_request_stop(void);
-void supervisor_replace_injector(struct lease *lease);

@@ -2,6 +2,7 @@
 
 #include "broker/agent/asks.h"
 #include "broker/agent/holder.h"
+#include "broker/stats.h"
 #include "common/agent_api.h"
 #include "common/encoding.h"
 #include "store/family.h"
@@ -110,5 +111,8 @@ bool agent_handle(struct broker *broker, const struct http_request *request, con
     if (!route)
         return false;
     call.name = (const char *)id.ptr;
-    return read_body(&call, route, buf_slice(&body), err) && serve(&call, route, message, err);
+    bool ok = read_body(&call, route, buf_slice(&body), err) && serve(&call, route, message, err);
+    if (route->handle == holder_make_child)
+        stats_count_issuance(ok ? NULL : err);
+    return ok;
 }

@@ -5,6 +5,7 @@
 #include "broker/api/identities.h"
 #include "broker/api/scopes.h"
 #include "broker/console/sessions.h"
+#include "broker/stats.h"
 
 #define ADMIN ROLE_BIT(ROLE_ADMIN)
 #define AUDITOR ROLE_BIT(ROLE_AUDITOR)
@@ -254,6 +255,8 @@ bool api_handle(void *context, const struct http_request *request, struct http_r
     const struct route *route = find_route(&call, &parameter, err);
     bool ok = route && dispatch(&call, route, parameter, err);
 
+    if (route && route->refused == token_refused)
+        stats_count_issuance(ok ? NULL : err);
     if (!ok && route && route->refused && call.actor.name)
         route->refused(&call, err);
     json_decref(call.identity);

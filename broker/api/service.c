@@ -1,4 +1,5 @@
 /* The broker itself: its state and its presets. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "broker/api/handlers.h"
@@ -22,6 +23,8 @@ bool status_show(struct call *call, struct err *err)
     struct lease_status injector;
 
     lease_status(broker->lease, &injector);
+    if (broker->draining)
+        snprintf(injector.problem, sizeof(injector.problem), BROKER_STOPPING);
     bool healthy = injector.problem[0] == '\0';
     json_t *status = json_pack(
         "{ss ss ss? so so sb so}", "version", LOCUM_VERSION, "proxy_url", broker->proxy_url,

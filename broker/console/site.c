@@ -2,6 +2,7 @@
 
 #include "broker/api/routes.h"
 #include "broker/console/same_origin.h"
+#include "broker/monitor/monitor.h"
 #include "common/embedded.h"
 
 extern const struct embedded_file embedded_console[];
@@ -76,6 +77,9 @@ bool site_handle(void *context, const struct http_request *request, struct http_
     const struct site site = { .tls = broker->config.broker.cert_file != NULL,
                                .advertise_url = broker->config.broker.advertise_url };
 
+    /* A load balancer sends any Host it likes, and these tell a page nothing of use. */
+    if (monitor_is_check(request))
+        return monitor_handle(broker->monitor, request, response, err);
     if (!site_check_host(&site, request, err))
         return false;
     /* The files are the same for everyone, and a link on any page may lead to them. */

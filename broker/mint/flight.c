@@ -3,6 +3,7 @@
 #include "broker/document.h"
 #include "broker/redact.h"
 #include "broker/source.h"
+#include "broker/stats.h"
 #include "common/log.h"
 #include "store/audit.h"
 #include "store/grant.h"
@@ -206,9 +207,12 @@ static void fly(struct flight *flight)
     flight->ended_at_ms = clock_wall_ms();
     flight->ok = flight->ok && mint_result_check(flight->secret, &flight->result,
                                                  flight->ended_at_ms, &flight->why);
-    if (flight->ok)
+    if (flight->ok) {
+        counter_add(&broker_stats.mints, 1);
         return;
+    }
     make_failure_fit_to_show(flight);
+    counter_set_add(&broker_stats.mint_failures, flight->why.kind->code, 1);
     log_failure(LOG_WARNING, "cannot mint", &flight->why);
 }
 

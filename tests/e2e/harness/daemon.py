@@ -432,12 +432,12 @@ class Locum:
                 os.kill(pid, number)
 
     def stop(self) -> None:
-        """Stops the daemon, if one runs, however it was started."""
+        """Stops the daemon without draining, if one runs, however it was started."""
         self._signal_all(signal.SIGCONT)
         if self._look():
             self._ending.update(self.pids)
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pids[0], signal.SIGTERM)
+                os.kill(self.pids[0], signal.SIGINT)
         try:
             wait_until(lambda: not any(map(is_running, self.pids)), "the daemon to stop")
         except TimeoutError as error:
