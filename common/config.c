@@ -203,13 +203,31 @@ static bool read_egress(const struct reader *reader, const json_t *section, stru
                            &config->egress.parents, err);
 }
 
+/* The broker has libpq read the rest of it. */
+static bool get_store_url(const struct reader *reader, const json_t *section, struct err *err)
+{
+    const char *text = NULL;
+
+    if (!json_get_string(section, "url", &text, err))
+        return false;
+    if (!text)
+        return true;
+
+    struct slice url = slice_of(text);
+    if (!slice_starts(url, S("postgresql://")) && !slice_starts(url, S("postgres://")))
+        return fail(err, &ERR_INVALID, "'url' must begin with postgresql://; omit it for SQLite");
+    reader->config->store.url = arena_string(&reader->config->arena, url);
+    return reader->config->store.url || fail_memory(err);
+}
+
 static bool read_store(const struct reader *reader, const json_t *section, struct err *err)
 {
-    const char *const *keys = KEYS("key_file", "passphrase", "passphrase_file", "key_command");
+    const char *const *keys =
+        KEYS("url", "key_file", "passphrase", "passphrase_file", "key_command");
     struct config_store *store = &reader->config->store;
     bool passphrase = false;
 
-    if (!json_check_keys(section, keys, err) ||
+    if (!json_check_keys(section, keys, err) || !get_store_url(reader, section, err) ||
         !get_path(reader, section, "key_file", &store->key_file, err) ||
         !json_get_bool(section, "passphrase", &passphrase, err) ||
         !get_path(reader, section, "passphrase_file", &store->passphrase_file, err) ||

@@ -40,6 +40,7 @@ struct config {
     struct webhooks webhooks;
     struct sources sources;
     struct config_store {
+        const char *url; /* NULL for SQLite. It may hold a password, so never show it. */
         enum unlock_method method;
         const char *key_file;        /* of UNLOCK_KEY_FILE */
         const char *passphrase_file; /* of UNLOCK_PASSPHRASE; NULL: ask */

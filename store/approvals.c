@@ -144,13 +144,13 @@ static bool select_page(struct db *db, const struct approval_filter *filter, str
     struct db_args args = DB_ARGS(DB_INT((int64_t)created_at_ms), DB_TEXT(cursor),
                                   DB_STRING(filter->token_id), DB_INT(clock_wall_ms()));
     if (filter->state == APPROVAL_PENDING) {
-        *rows = db_query(
+        *rows = db_scan(
             db, filter->newest_first ? SELECT_PENDING NEWEST_FIRST : SELECT_PENDING OLDEST_FIRST,
             args);
         return true;
     }
     args.count--;
-    *rows = db_query(
+    *rows = db_scan(
         db, filter->newest_first ? SELECT_OF_TOKEN NEWEST_FIRST : SELECT_OF_TOKEN OLDEST_FIRST,
         args);
     return true;

@@ -10,10 +10,10 @@ void signer_describe(const struct keys *keys, struct signer *out)
 
 struct db_rows blocks_from(struct db *db, int64_t first_seq)
 {
-    return db_query(db,
-                    "SELECT first_seq, last_seq, encoding, hash, key_id, signature, marks, lines"
-                    " FROM audit_blocks WHERE first_seq >= $1 ORDER BY first_seq",
-                    DB_ARGS(DB_INT(first_seq)));
+    return db_scan(db,
+                   "SELECT first_seq, last_seq, encoding, hash, key_id, signature, marks, lines"
+                   " FROM audit_blocks WHERE first_seq >= $1 ORDER BY first_seq",
+                   DB_ARGS(DB_INT(first_seq)));
 }
 
 bool blocks_next(struct db_rows *rows, struct block *out)

@@ -1,6 +1,8 @@
 /* store/db.h: the little that the store asks of a database. One thread at a time for each db.
  *
- * SQL is written in what SQLite and PostgreSQL share, with parameters $1, $2 and so on. */
+ * SQL is written in what SQLite and PostgreSQL share, with parameters $1, $2 and so on.
+ * No column is NULL. Text sorts by its bytes; on PostgreSQL, text that has NUL or is not UTF-8
+ * matches nothing and cannot be stored. */
 #pragma once
 #include "common/err.h"
 
@@ -46,20 +48,32 @@ struct db_args {
 /* Follows a CREATE TABLE whose rows are best kept in the order of their key. */
 #define DB_CLUSTERED " /* clustered */"
 
+/* A location is a PostgreSQL URL, or else the path of a SQLite file. */
+bool db_is_url(const char *location);
+
 /* The file must exist; an empty one is an empty database. Caller owns *out. */
-MUST_USE bool db_open(const char *path, enum db_mode mode, struct db **out, struct err *err);
+MUST_USE bool db_open(const char *location, enum db_mode mode, struct db **out, struct err *err);
 void db_close(struct db **db);
 
-/* A reader's snapshot starts with its first query. */
+/* A reader's snapshot starts with its first query. A writer has the database to itself from then,
+ * among all processes. Once a statement has failed, the transaction can only be rolled back. */
 MUST_USE bool db_begin(struct db *db, struct err *err);
 MUST_USE bool db_commit(struct db *db, struct err *err);
 void db_rollback(struct db *db);
+
+/* Whether the transaction failed as it began, on a connection that had died while it was idle. */
+bool db_was_stale(const struct db *db);
+/* A server ends a transaction that is slow or idle for seconds. This one may take minutes. */
+MUST_USE bool db_lift_limits(struct db *db, struct err *err);
+/* If the transaction commits, wakes every store_watch on the database. */
+MUST_USE bool db_announce(struct db *db, struct err *err);
 
 /* One CREATE or ALTER statement. */
 MUST_USE bool db_define(struct db *db, const char *sql, struct err *err);
 /* False also for a file that is no database. */
 MUST_USE bool db_has_table(struct db *db, const char *table, bool *out, struct err *err);
 
+/* In a transaction it may not wait for the answer: a later call then fails, the commit at last. */
 MUST_USE bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err);
 
 /* A failure is sticky: db_next is then false, so check db_rows_ok once it has been. */
@@ -71,11 +85,14 @@ struct db_rows {
 
 /* Statements are prepared once, so close the rows before running the same SQL again. */
 MUST_USE struct db_rows db_query(struct db *db, const char *sql, struct db_args args);
+/* The same, for rows that may be too many to hold at once. In a transaction. */
+MUST_USE struct db_rows db_scan(struct db *db, const char *sql, struct db_args args);
 MUST_USE bool db_next(struct db_rows *rows);
 MUST_USE bool db_rows_ok(const struct db_rows *rows, struct err *err);
 /* For OWNED. Safe to repeat. */
 void db_rows_close(struct db_rows *rows);
 
+size_t db_column_count(const struct db_rows *rows);
 /* Of the current row. Bytes are valid until the next one. */
 struct db_value db_column(const struct db_rows *rows, size_t column);
 /* -1 for anything but an integer. */
@@ -87,6 +104,8 @@ bool db_copy_bytes(const struct db_rows *rows, size_t column, uint8_t *out, size
 /* Replaces the rows of a table with those in another database, inside to's transaction. */
 MUST_USE bool db_replace_table(struct db *to, struct db *from, const char *table, struct err *err);
 
+/* The rest is for SQLite alone. */
+
 /* Copies one snapshot into an empty file. Not inside a transaction. */
 MUST_USE bool db_snapshot(struct db *db, const char *path, struct err *err);
 
@@ -94,7 +113,7 @@ MUST_USE bool db_snapshot(struct db *db, const char *path, struct err *err);
 MUST_USE bool db_check(struct db *db, struct err *err);
 
 /* Moves the log into the file and empties it, which erases old versions of rows.
- * Fails if a reader still needs them. */
+ * Fails if a reader still needs them. Does nothing on PostgreSQL. */
 MUST_USE bool db_flush_log(struct db *db, struct err *err);
 
 /* Removes a closed database's file, and any that the database keeps beside it. */

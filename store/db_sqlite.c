@@ -1,6 +1,4 @@
 /* store/db_sqlite.c: store/db.h on SQLite. All that is SQLite's alone is here. */
-#include "store/db.h"
-
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -10,17 +8,22 @@
 
 #include "common/encoding.h"
 #include "common/map.h"
+#include "store/db_driver.h"
 #include "store/store.h"
 
-#define SQL_MAX_LEN (4 * KIB)
 #define MAX_COLUMNS 16
 #define BUSY_TIMEOUT_MS 5000
 
-struct db {
+struct file {
+    struct db db;
     sqlite3 *handle;
-    enum db_mode mode;
     struct map statements; /* by their SQL */
 };
+
+static struct file *file_of(struct db *db)
+{
+    return (struct file *)db;
+}
 
 static const char *const file_suffixes[] = { "", "-wal", "-shm", "-journal" };
 
@@ -33,10 +36,10 @@ static const char *const settings[] = {
     [DB_INSPECT] = "PRAGMA locking_mode = EXCLUSIVE",
 };
 
-static bool fail_sqlite(const struct db *db, int status, struct err *err)
+static bool fail_sqlite(struct db *db, int status, struct err *err)
 {
-    bool is_latest = db->handle && sqlite3_errcode(db->handle) == status;
-    const char *cause = is_latest ? sqlite3_errmsg(db->handle) : sqlite3_errstr(status);
+    bool is_latest = file_of(db)->handle && sqlite3_errcode(file_of(db)->handle) == status;
+    const char *cause = is_latest ? sqlite3_errmsg(file_of(db)->handle) : sqlite3_errstr(status);
 
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
         err_set(err, &ERR_STORE_DAMAGED, "the store's file is damaged: %s", cause);
@@ -54,7 +57,7 @@ static bool fail_sqlite(const struct db *db, int status, struct err *err)
 
 static bool execute(struct db *db, const char *sql, struct err *err)
 {
-    int status = sqlite3_exec(db->handle, sql, NULL, NULL, NULL);
+    int status = sqlite3_exec(file_of(db)->handle, sql, NULL, NULL, NULL);
 
     return status == SQLITE_OK || fail_sqlite(db, status, err);
 }
@@ -115,31 +118,29 @@ static int connect_to(struct db *db, const char *path)
         return SQLITE_CANTOPEN;
 
     flags |= SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    int status = sqlite3_open_v2(name, &db->handle, flags, NULL);
+    int status = sqlite3_open_v2(name, &file_of(db)->handle, flags, NULL);
     if (status == SQLITE_OK)
-        status = sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
+        status = sqlite3_busy_timeout(file_of(db)->handle, BUSY_TIMEOUT_MS);
     if (status == SQLITE_OK)
-        status = sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        status = sqlite3_db_config(file_of(db)->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     /* The schema has no triggers: one that someone added must not run on Locum's writes. */
     if (status == SQLITE_OK)
-        status = sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+        status = sqlite3_db_config(file_of(db)->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     if (status == SQLITE_OK && db->mode != DB_WRITE)
-        status = sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+        status = sqlite3_db_config(file_of(db)->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     return status;
 }
 
-bool db_open(const char *path, enum db_mode mode, struct db **out, struct err *err)
+static bool open_file(const char *path, enum db_mode mode, struct db **out, struct err *err)
 {
-    struct db *db = *out = calloc(1, sizeof(*db));
+    struct file *file = calloc(1, sizeof(*file));
 
-    if (!db)
+    if (!file)
         return fail_memory(err);
-    db->mode = mode;
+    file->db = (struct db){ &db_sqlite, mode };
+    struct db *db = *out = &file->db;
     int status = connect_to(db, path);
-    bool ok = status == SQLITE_OK ? execute(db, settings[mode], err) : fail_sqlite(db, status, err);
-    if (!ok)
-        db_close(out);
-    return ok;
+    return status == SQLITE_OK ? execute(db, settings[mode], err) : fail_sqlite(db, status, err);
 }
 
 static void finalize(void *statement)
@@ -147,34 +148,31 @@ static void finalize(void *statement)
     sqlite3_finalize(statement);
 }
 
-void db_close(struct db **db)
+static void close_file(struct db *db)
 {
-    if (!*db)
-        return;
-    map_free(&(*db)->statements, finalize);
-    sqlite3_close((*db)->handle);
-    free(*db);
-    *db = NULL;
+    map_free(&file_of(db)->statements, finalize);
+    sqlite3_close(file_of(db)->handle);
+    free(db);
 }
 
-bool db_begin(struct db *db, struct err *err)
+static bool begin(struct db *db, struct err *err)
 {
     return db_run(db, db->mode == DB_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", DB_NO_ARGS, err);
 }
 
-bool db_commit(struct db *db, struct err *err)
+static bool commit(struct db *db, struct err *err)
 {
     return db_run(db, "COMMIT", DB_NO_ARGS, err);
 }
 
-void db_rollback(struct db *db)
+static void rollback(struct db *db)
 {
     /* After some errors SQLite has rolled back already. */
-    if (!sqlite3_get_autocommit(db->handle))
-        sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    if (!sqlite3_get_autocommit(file_of(db)->handle))
+        sqlite3_exec(file_of(db)->handle, "ROLLBACK", NULL, NULL, NULL);
 }
 
-bool db_define(struct db *db, const char *sql, struct err *err)
+static bool define(struct db *db, const char *sql, struct err *err)
 {
     OWNED(buf_free) struct buf text = BUF(SQL_MAX_LEN);
 
@@ -185,7 +183,7 @@ bool db_define(struct db *db, const char *sql, struct err *err)
     return statement ? execute(db, statement, err) : fail_memory(err);
 }
 
-bool db_has_table(struct db *db, const char *table, bool *out, struct err *err)
+static bool has_table(struct db *db, const char *table, bool *out, struct err *err)
 {
     OWNED(db_rows_close)
     struct db_rows rows =
@@ -200,7 +198,7 @@ static int prepare(struct db *db, const char *sql, sqlite3_stmt **out)
 {
     char text[SQL_MAX_LEN];
 
-    *out = map_get(&db->statements, slice_of(sql));
+    *out = map_get(&file_of(db)->statements, slice_of(sql));
     if (*out)
         return SQLITE_OK;
     if (!slice_to_string(slice_of(sql), text, sizeof(text)))
@@ -209,8 +207,9 @@ static int prepare(struct db *db, const char *sql, sqlite3_stmt **out)
     for (char *at = strchr(text, '$'); at; at = strchr(at, '$'))
         *at = '?';
 
-    int status = sqlite3_prepare_v3(db->handle, text, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
-    if (status == SQLITE_OK && !map_add(&db->statements, slice_of(sql), *out)) {
+    int status =
+        sqlite3_prepare_v3(file_of(db)->handle, text, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
+    if (status == SQLITE_OK && !map_add(&file_of(db)->statements, slice_of(sql), *out)) {
         sqlite3_finalize(*out);
         return SQLITE_NOMEM;
     }
@@ -235,7 +234,7 @@ static int bind(sqlite3_stmt *statement, int index, struct db_value value)
     }
 }
 
-struct db_rows db_query(struct db *db, const char *sql, struct db_args args)
+static struct db_rows query(struct db *db, const char *sql, struct db_args args)
 {
     struct db_rows rows = { .db = db };
     sqlite3_stmt *statement = NULL;
@@ -251,29 +250,26 @@ struct db_rows db_query(struct db *db, const char *sql, struct db_args args)
     return rows;
 }
 
-bool db_next(struct db_rows *rows)
+static bool next(struct db_rows *rows)
 {
     if (rows->status == SQLITE_OK || rows->status == SQLITE_ROW)
         rows->status = sqlite3_step(rows->statement);
     return rows->status == SQLITE_ROW;
 }
 
-bool db_rows_ok(const struct db_rows *rows, struct err *err)
+static bool rows_ok(const struct db_rows *rows, struct err *err)
 {
     return rows->status == SQLITE_ROW || rows->status == SQLITE_DONE ||
            fail_sqlite(rows->db, rows->status, err);
 }
 
-void db_rows_close(struct db_rows *rows)
+static void rows_close(struct db_rows *rows)
 {
-    if (!rows->statement)
-        return;
     sqlite3_reset(rows->statement);
     sqlite3_clear_bindings(rows->statement);
-    rows->statement = NULL;
 }
 
-bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err)
+static bool run(struct db *db, const char *sql, struct db_args args, struct err *err)
 {
     OWNED(db_rows_close) struct db_rows rows = db_query(db, sql, args);
 
@@ -282,7 +278,7 @@ bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err
     return db_rows_ok(&rows, err);
 }
 
-struct db_value db_column(const struct db_rows *rows, size_t column)
+static struct db_value read_column(const struct db_rows *rows, size_t column)
 {
     int index = (int)column;
     int type = sqlite3_column_type(rows->statement, index);
@@ -297,38 +293,39 @@ struct db_value db_column(const struct db_rows *rows, size_t column)
     return type == SQLITE_TEXT ? DB_TEXT(slice_make(ptr, len)) : DB_BYTES(slice_make(ptr, len));
 }
 
-int64_t db_int(const struct db_rows *rows, size_t column)
+static size_t column_count(const struct db_rows *rows)
 {
-    struct db_value value = db_column(rows, column);
-
-    return value.type == DB_TYPE_INT ? value.number : -1;
+    return (size_t)sqlite3_column_count(rows->statement);
 }
 
-struct slice db_bytes(const struct db_rows *rows, size_t column)
-{
-    return db_column(rows, column).bytes;
-}
-
-bool db_copy_bytes(const struct db_rows *rows, size_t column, uint8_t *out, size_t size)
-{
-    struct slice bytes = db_bytes(rows, column);
-
-    if (!bytes.ptr || bytes.len != size)
-        return false;
-    memcpy(out, bytes.ptr, size);
-    return true;
-}
+const struct db_driver db_sqlite = {
+    .open = open_file,
+    .close = close_file,
+    .begin = begin,
+    .commit = commit,
+    .rollback = rollback,
+    .define = define,
+    .has_table = has_table,
+    .run = run,
+    .query = query,
+    .scan = query,
+    .next = next,
+    .rows_ok = rows_ok,
+    .rows_close = rows_close,
+    .column_count = column_count,
+    .column = read_column,
+};
 
 static bool insert_row(struct db *to, const char *table, const struct db_rows *rows,
                        struct err *err)
 {
     OWNED(buf_free) struct buf sql = BUF(SQL_MAX_LEN);
     struct db_value values[MAX_COLUMNS];
-    size_t count = size_min((size_t)sqlite3_column_count(rows->statement), MAX_COLUMNS);
+    size_t count = size_min(db_column_count(rows), MAX_COLUMNS);
 
     buf_printf(&sql, "INSERT INTO %s VALUES (", table);
     for (size_t i = 0; i < count; i++) {
-        buf_add_string(&sql, i + 1 < count ? "?, " : "?)");
+        buf_printf(&sql, "$%zu%s", i + 1, i + 1 < count ? ", " : ")");
         values[i] = db_column(rows, i);
     }
     const char *text = buf_string(&sql);
@@ -344,7 +341,7 @@ bool db_replace_table(struct db *to, struct db *from, const char *table, struct 
         return false;
 
     snprintf(sql, sizeof(sql), "SELECT * FROM %s", table);
-    OWNED(db_rows_close) struct db_rows rows = db_query(from, sql, DB_NO_ARGS);
+    OWNED(db_rows_close) struct db_rows rows = db_scan(from, sql, DB_NO_ARGS);
     while (db_next(&rows)) {
         if (!insert_row(to, table, &rows, err))
             return false;
@@ -372,10 +369,12 @@ bool db_check(struct db *db, struct err *err)
 
 bool db_flush_log(struct db *db, struct err *err)
 {
+    if (db->driver != &db_sqlite)
+        return true;
     /* Writers wait meanwhile, so give readers only a moment to finish. */
-    sqlite3_busy_timeout(db->handle, 100);
-    int status =
-        sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(file_of(db)->handle, 100);
+    int status = sqlite3_wal_checkpoint_v2(file_of(db)->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                           NULL, NULL);
+    sqlite3_busy_timeout(file_of(db)->handle, BUSY_TIMEOUT_MS);
     return status == SQLITE_OK || fail_sqlite(db, status, err);
 }

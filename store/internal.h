@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "store/chain.h"
+#include "store/gate.h"
 #include "store/keyring.h"
 #include "store/rows.h"
 
@@ -16,17 +17,20 @@ struct store_txn {
     struct store *store;
     struct db *db;
     struct keys *keys; /* a copy that fits this snapshot; wiped in between */
-    int64_t counter;
+    int64_t counter, first_counter;
     int64_t known_seq;   /* the log had reached this before the snapshot began */
     struct chain *chain; /* NULL for a reader */
     bool changed_rows;   /* so it needs an audit event */
     bool changed_keys;   /* so the commit publishes them */
+    bool is_news;        /* so other brokers are told, even if nothing above says so */
     struct store_txn *next_idle;
 };
 
 /* The locks are taken in this order. */
 struct store {
-    char *path;
+    char *path; /* or a URL, perhaps with a password: show name instead */
+    struct buf name;
+    bool is_shared;
 
     pthread_mutex_t maintenance_lock; /* one rotation or restore at a time */
     struct wrapper *wrapper;
@@ -34,17 +38,27 @@ struct store {
     pthread_mutex_t writer_lock;
     struct store_txn *writer;
 
-    pthread_mutex_t reader_lock; /* held while a snapshot starts, so that its keys fit it */
+    pthread_mutex_t reader_lock; /* on SQLite, held while a snapshot starts, so that its keys fit */
     struct keys *keys;
     struct store_txn *idle;
-    size_t idle_count;
+    size_t idle_count, reader_count;
+    pthread_cond_t reader_returned;
+
+    struct gate read_gate, write_gate;
+
+    pthread_mutex_t watch_lock; /* held while watchers are called, so before any of the others */
+    struct store_watch *watches;
+    struct listener *listener;
 
     _Atomic int64_t committed_seq;
 };
 
 /* store.c */
 
-/* Opens the database for writing and upgrades it. Takes what unlocked holds. */
+/* Opens the database for writing. Takes what unlocked holds. */
+MUST_USE bool store_connect(const char *location, struct unlocked *unlocked, struct store **out,
+                            struct err *err);
+/* The same, and upgrades it. */
 MUST_USE bool store_attach(const char *path, struct unlocked *unlocked, struct store **out,
                            struct err *err);
 /* Opens a store's file so that nothing changes, and checks its format. */
@@ -55,6 +69,11 @@ MUST_USE bool store_inspect(const char *path, struct db **out, struct err *err);
 MUST_USE bool txn_connect(struct store *store, enum db_mode mode, struct store_txn **out,
                           struct err *err);
 void txn_disconnect(struct store_txn **txn);
+/* As store_write, on an empty database, in which it makes the tables. Else ERR_CONFLICT. */
+MUST_USE bool txn_write_first(struct store *store, struct store_txn **out, struct err *err);
+
+/* postgres/watch.c */
+void listener_stop(struct listener **listener);
 
 /* rotate.c: ends a rotation that was interrupted, on the side of the key that opened the store. */
 MUST_USE bool rotation_settle(struct store *store, bool opened_by_old_key, struct err *err);

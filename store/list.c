@@ -39,7 +39,7 @@ static bool select_tokens(struct db *db, const struct store_filter *filter, stru
                 DB_STRING(filter->subject), DB_INT(filter->now_ms));
     if (filter->state != TOKEN_ACTIVE && filter->state != TOKEN_EXPIRED)
         args.count--;
-    *rows = db_query(db, token_queries[filter->state], args);
+    *rows = db_scan(db, token_queries[filter->state], args);
     return true;
 }
 
@@ -50,18 +50,18 @@ static bool select_rows(struct db *db, enum store_kind kind, const struct store_
 
     switch (kind) {
     case STORE_SECRET:
-        *rows = db_query(db, SELECT_SECRETS " WHERE name > $1 ORDER BY name", DB_ARGS(after));
+        *rows = db_scan(db, SELECT_SECRETS " WHERE name > $1 ORDER BY name", DB_ARGS(after));
         return true;
     case STORE_SCOPE:
-        *rows = db_query(
+        *rows = db_scan(
             db, SELECT_SCOPES " WHERE name > $1 AND ($2 = '' OR secret_id = $2) ORDER BY name",
             DB_ARGS(after, DB_STRING(filter->owner_id)));
         return true;
     case STORE_CANARY:
-        *rows = db_query(db, SELECT_CANARIES " WHERE name > $1 ORDER BY name", DB_ARGS(after));
+        *rows = db_scan(db, SELECT_CANARIES " WHERE name > $1 ORDER BY name", DB_ARGS(after));
         return true;
     case STORE_IDENTITY:
-        *rows = db_query(db, SELECT_IDENTITIES " WHERE name > $1 ORDER BY name", DB_ARGS(after));
+        *rows = db_scan(db, SELECT_IDENTITIES " WHERE name > $1 ORDER BY name", DB_ARGS(after));
         return true;
     default:
         return select_tokens(db, filter, rows, err);

@@ -107,8 +107,8 @@ static bool read_all(struct search *search, struct err *err)
 
     OWNED(db_rows_close)
     struct db_rows rows =
-        db_query(search->db, query->descending ? BLOCK_LINES DOWNWARDS : BLOCK_LINES UPWARDS,
-                 DB_ARGS(DB_INT(low), DB_INT(high)));
+        db_scan(search->db, query->descending ? BLOCK_LINES DOWNWARDS : BLOCK_LINES UPWARDS,
+                DB_ARGS(DB_INT(low), DB_INT(high)));
     while (!search->has_more && db_next(&rows)) {
         if (!offer_block(search, &rows, NULL, err))
             return false;

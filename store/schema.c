@@ -104,6 +104,16 @@ static bool read_format(struct db *db, int64_t *format, struct err *err)
     return db_rows_ok(&rows, err);
 }
 
+bool schema_is_newer(int64_t format)
+{
+    return format > PRESENT_FORMAT;
+}
+
+bool schema_find(struct db *db, bool *out, struct err *err)
+{
+    return db_has_table(db, "keyring", out, err) && (*out || db_has_table(db, "meta", out, err));
+}
+
 bool schema_check(struct db *db, struct err *err)
 {
     int64_t format = 0;
@@ -114,7 +124,7 @@ bool schema_check(struct db *db, struct err *err)
         err_set(err, &ERR_STORE_FORMAT, "the file is not a Locum store");
         return fail_hint(err, "Check the path. To start afresh, move the file aside.");
     }
-    if (format > PRESENT_FORMAT) {
+    if (schema_is_newer(format)) {
         err_set(err, &ERR_STORE_FORMAT,
                 "a newer Locum wrote the store: its format is %" PRId64
                 ", and this release reads up to %" PRId64,
@@ -124,7 +134,7 @@ bool schema_check(struct db *db, struct err *err)
     return true;
 }
 
-static bool migrate(struct db *db, struct err *err)
+bool schema_apply(struct db *db, struct err *err)
 {
     int64_t format = 0;
 
@@ -132,6 +142,8 @@ static bool migrate(struct db *db, struct err *err)
         return false;
     if (format >= PRESENT_FORMAT)
         return true;
+    if (!db_lift_limits(db, err))
+        return false;
     for (; format < PRESENT_FORMAT; format++) {
         for (const char *const *sql = migrations[format]; *sql; sql++) {
             if (!db_define(db, *sql, err))
@@ -142,9 +154,19 @@ static bool migrate(struct db *db, struct err *err)
                   err);
 }
 
+bool schema_create(struct db *db, struct err *err)
+{
+    bool exists = false;
+
+    if (!schema_find(db, &exists, err))
+        return false;
+    return exists ? fail(err, &ERR_CONFLICT, "the database holds a store already")
+                  : schema_apply(db, err);
+}
+
 bool schema_upgrade(struct db *db, struct err *err)
 {
-    bool ok = db_begin(db, err) && migrate(db, err) && db_commit(db, err);
+    bool ok = db_begin(db, err) && schema_apply(db, err) && db_commit(db, err);
 
     db_rollback(db);
     return ok;

@@ -5,6 +5,16 @@
 /* Fails with ERR_STORE_FORMAT unless db is a store that this release can read. */
 MUST_USE bool schema_check(struct db *db, struct err *err);
 
+/* Whether a newer release has upgraded a store whose format is that. */
+bool schema_is_newer(int64_t format);
+
+/* Sets *out if db has a store, or what is left of one. */
+MUST_USE bool schema_find(struct db *db, bool *out, struct err *err);
+
+/* Both work inside the caller's transaction. schema_create fails with ERR_CONFLICT on a store. */
+MUST_USE bool schema_apply(struct db *db, struct err *err);
+MUST_USE bool schema_create(struct db *db, struct err *err);
+
 /* Brings an empty database or an older store to the present format, in one transaction. */
 MUST_USE bool schema_upgrade(struct db *db, struct err *err);
 

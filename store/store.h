@@ -8,9 +8,13 @@
 extern const struct err_kind ERR_STORE_KEY;     /* 400 wrong_key: missing, malformed or not it */
 extern const struct err_kind ERR_STORE_FORMAT;  /* 400 unknown_format: no store, or a newer one */
 extern const struct err_kind ERR_STORE_DAMAGED; /* 500 store_damaged: names what was edited */
+/* 503 store_unavailable: the database's server is away. A commit that fails so may have happened.
+ */
+extern const struct err_kind ERR_STORE_UNAVAILABLE;
 
 struct store;
 struct store_txn;
+struct store_watch;
 
 /* A key, from a file or a command alike, is 32 bytes or more once white space around it is
  * dropped. A passphrase is taken as it is, without its line end; a new one needs 8 bytes. */
@@ -30,18 +34,28 @@ void store_generate_key(struct buf *out);
 /* Whether anything is at path. If so, never make a new key: it could not open that store. */
 bool store_exists(const char *path);
 
-/* Makes a store (0600) whole or not at all, and records store.created. Never overwrites.
- * The key must be safely on disk first. */
+/* Wherever a path names the store below, a PostgreSQL URL may. See docs/postgresql.md. */
+bool store_is_url(const char *path);
+/* As store_exists, but it has to ask a server, which may be down. */
+MUST_USE bool store_probe(const char *path, bool *exists, struct err *err);
+
+/* Makes a store (0600) whole or not at all, and records store.created. Never overwrites: of two
+ * brokers that try at once, one gets ERR_CONFLICT. The key must be safely on disk first. */
 MUST_USE bool store_create(const char *path, const struct unlock *unlock,
                            const struct store_actor *actor, struct err *err);
 
 /* unlock is NULL if there is no key; the error then says which kind the store wants. With
  * ERR_STORE_KEY and ERR_STORE_FORMAT no file has been touched. The caller keeps other processes
- * from opening the same store, and owns *out. */
+ * from opening the same file, and owns *out. */
 MUST_USE bool store_open(const char *path, const struct unlock *unlock, struct store **out,
                          struct err *err);
 
-/* Every transaction must have ended. Safe to repeat. */
+/* Whether other brokers may be using it too. */
+bool store_is_shared(const struct store *store);
+/* Its path, or its URL without the password. */
+const char *store_name(const struct store *store);
+
+/* Every transaction and watch must have ended. Safe to repeat. */
 void store_close(struct store **handle);
 
 /*     OWNED(store_end) struct store_txn *txn = NULL;
@@ -49,7 +63,8 @@ void store_close(struct store **handle);
  *            store_commit(&txn, err);
  *
  * A reader sees one snapshot, and never holds up the writer. Writers take turns, so a thread
- * must not begin a second one, nor call a function that changes a `struct store`, inside one. */
+ * must not begin a second one, nor call a function that changes a `struct store`, inside one.
+ * Nor may it wait for anything else there: PostgreSQL ends a writer that is idle for seconds. */
 MUST_USE bool store_read(struct store *store, struct store_txn **out, struct err *err);
 MUST_USE bool store_write(struct store *store, struct store_txn **out, struct err *err);
 
@@ -59,6 +74,19 @@ MUST_USE bool store_commit(struct store_txn **handle, struct err *err);
 
 /* Rolls back what was not committed. Safe to repeat. */
 void store_end(struct store_txn **handle);
+
+/* Has the commit wake the watchers, as one that changes rows, keys or the counter does anyway. */
+void store_announce(struct store_txn *txn);
+
+typedef void store_news(void *context);
+
+/* Calls back, on one thread for all watchers, after such a commit by any broker and whenever it
+ * has connected. It is a hint, which may be late or lost. The callback must not watch or unwatch.
+ * Caller owns *out, which is NULL unless the store is shared. */
+MUST_USE bool store_watch(struct store *store, store_news *call, void *context,
+                          struct store_watch **out, struct err *err);
+/* Waits for a call in progress. Safe to repeat. */
+void store_unwatch(struct store_watch **watch);
 
 /* Puts the new key where the next start will look: atomically, and synced. */
 typedef bool store_save_key(void *context, struct err *err);

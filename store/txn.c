@@ -1,10 +1,22 @@
 /* store/txn.c: one writer, and a pool of readers. */
 #include <stdlib.h>
+#include <time.h>
 
+#include "common/clock.h"
 #include "store/grant.h"
 #include "store/internal.h"
+#include "store/schema.h"
 
 #define MAX_IDLE_READERS 8
+
+/* A server has few connections to give, and each is dear to make, so all are kept. */
+#define MAX_SHARED_READERS 12
+#define READER_WAIT_SECONDS 5
+
+#define SELECT_COUNTER "SELECT value FROM meta WHERE name = 'counter'"
+#define SELECT_COUNTER_AND_FORMAT                                                                  \
+    "SELECT value, (SELECT value FROM meta WHERE name = 'format') FROM meta WHERE name = "         \
+    "'counter'"
 
 bool txn_connect(struct store *store, enum db_mode mode, struct store_txn **out, struct err *err)
 {
@@ -33,21 +45,39 @@ void txn_disconnect(struct store_txn **txn)
     *txn = NULL;
 }
 
+/* On SQLite the caller keeps the keys from changing. */
+static void reset(struct store_txn *txn)
+{
+    struct store *store = txn->store;
+
+    if (store->is_shared)
+        pthread_mutex_lock(&store->reader_lock);
+    *txn->keys = *store->keys;
+    txn->known_seq = atomic_load(&store->committed_seq);
+    if (store->is_shared)
+        pthread_mutex_unlock(&store->reader_lock);
+    txn->changed_rows = txn->changed_keys = txn->is_news = false;
+}
+
 /* Reading the counter also fixes the snapshot. */
 static bool begin(struct store_txn *txn, struct err *err)
 {
-    *txn->keys = *txn->store->keys;
-    txn->known_seq = atomic_load(&txn->store->committed_seq);
-    txn->changed_rows = txn->changed_keys = false;
+    bool is_shared = txn->store->is_shared;
+
+    reset(txn);
     if (!db_begin(txn->db, err))
         return false;
 
     OWNED(db_rows_close)
     struct db_rows rows =
-        db_query(txn->db, "SELECT value FROM meta WHERE name = 'counter'", DB_NO_ARGS);
-    txn->counter = db_next(&rows) ? db_int(&rows, 0) : -1;
+        db_query(txn->db, is_shared ? SELECT_COUNTER_AND_FORMAT : SELECT_COUNTER, DB_NO_ARGS);
+    txn->counter = txn->first_counter = db_next(&rows) ? db_int(&rows, 0) : -1;
     if (!db_rows_ok(&rows, err))
         return false;
+    if (is_shared && schema_is_newer(db_int(&rows, 1))) {
+        err_set(err, &ERR_STORE_UNAVAILABLE, "a newer Locum has upgraded the store");
+        return fail_hint(err, "Upgrade this broker too.");
+    }
     if (txn->counter < 0 || txn->counter > COUNTER_MAX) {
         err_set(err, &ERR_STORE_DAMAGED, "the store's revocation counter was edited outside Locum");
         return fail_hint(err, "Stop Locum, move the file aside and put a backup in its place.");
@@ -55,77 +85,155 @@ static bool begin(struct store_txn *txn, struct err *err)
     return true;
 }
 
-static struct store_txn *take_idle_reader(struct store *store)
+/* After the server has restarted, each connection in the pool is found dead once. */
+static bool begin_or_reconnect(struct store_txn *txn, struct err *err)
 {
+    if (begin(txn, err))
+        return true;
+    if (!db_was_stale(txn->db))
+        return false;
+    db_rollback(txn->db);
+    return begin(txn, err);
+}
+
+/* Takes a place in the pool. *out is NULL if it has no connection yet. */
+static bool take_reader(struct store *store, struct store_txn **out, struct err *err)
+{
+    struct timespec deadline;
+    bool has_place = true;
+
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += READER_WAIT_SECONDS;
     pthread_mutex_lock(&store->reader_lock);
-    struct store_txn *txn = store->idle;
-    if (txn) {
-        store->idle = txn->next_idle;
+    while (has_place && store->is_shared && store->reader_count == MAX_SHARED_READERS)
+        has_place = pthread_cond_clockwait(&store->reader_returned, &store->reader_lock,
+                                           CLOCK_MONOTONIC, &deadline) == 0;
+    store->reader_count += has_place;
+    *out = has_place ? store->idle : NULL;
+    if (*out) {
+        store->idle = (*out)->next_idle;
         store->idle_count--;
     }
     pthread_mutex_unlock(&store->reader_lock);
-    return txn;
+    if (has_place)
+        return true;
+    err_set(err, &ERR_STORE_UNAVAILABLE, "all %d connections for reading the store are busy",
+            MAX_SHARED_READERS);
+    return fail_hint(err, "Check the load on PostgreSQL and the network to it, then try again.");
 }
 
-static void return_reader(struct store_txn *txn)
+/* txn is NULL if only its place is left. */
+static void return_reader(struct store *store, struct store_txn *txn)
 {
-    struct store *store = txn->store;
-
     pthread_mutex_lock(&store->reader_lock);
-    bool keep = store->idle_count < MAX_IDLE_READERS;
+    bool keep = txn && (store->is_shared || store->idle_count < MAX_IDLE_READERS);
     if (keep) {
         txn->next_idle = store->idle;
         store->idle = txn;
         store->idle_count++;
     }
+    store->reader_count--;
+    pthread_cond_signal(&store->reader_returned);
     pthread_mutex_unlock(&store->reader_lock);
     if (!keep)
         txn_disconnect(&txn);
 }
 
+static bool begin_reading(struct store_txn *txn, struct err *err)
+{
+    if (txn->store->is_shared)
+        return begin_or_reconnect(txn, err);
+    pthread_mutex_lock(&txn->store->reader_lock);
+    bool ok = begin(txn, err);
+    pthread_mutex_unlock(&txn->store->reader_lock);
+    return ok;
+}
+
 bool store_read(struct store *store, struct store_txn **out, struct err *err)
 {
-    *out = take_idle_reader(store);
-    if (!*out && !txn_connect(store, DB_READ, out, err))
-        return false;
+    bool is_scout = false, ok = false;
 
-    pthread_mutex_lock(&store->reader_lock);
-    bool ok = begin(*out, err);
-    pthread_mutex_unlock(&store->reader_lock);
-    if (!ok)
-        txn_disconnect(out);
+    *out = NULL;
+    if (!gate_enter(&store->read_gate, &is_scout, err))
+        return false;
+    if (take_reader(store, out, err)) {
+        int64_t started_ms = clock_steady_ms();
+
+        if (gate_still_open(&store->read_gate, is_scout, err)) {
+            ok = (*out || txn_connect(store, DB_READ, out, err)) && begin_reading(*out, err);
+            gate_note(&store->read_gate, started_ms, ok ? NULL : err);
+        }
+        if (!ok) {
+            txn_disconnect(out);
+            return_reader(store, NULL);
+        }
+    }
+    gate_leave(&store->read_gate, is_scout);
     return ok;
 }
 
 bool store_write(struct store *store, struct store_txn **out, struct err *err)
 {
+    bool is_scout = false, ok = false;
+
+    *out = NULL;
+    if (!gate_enter(&store->write_gate, &is_scout, err))
+        return false;
     pthread_mutex_lock(&store->writer_lock);
     *out = store->writer;
-    if (begin(*out, err))
+    if (gate_still_open(&store->write_gate, is_scout, err)) {
+        int64_t started_ms = clock_steady_ms();
+
+        ok = begin_or_reconnect(*out, err);
+        gate_note(&store->write_gate, started_ms, ok ? NULL : err);
+    }
+    gate_leave(&store->write_gate, is_scout);
+    if (!ok)
+        store_end(out);
+    return ok;
+}
+
+bool txn_write_first(struct store *store, struct store_txn **out, struct err *err)
+{
+    pthread_mutex_lock(&store->writer_lock);
+    *out = store->writer;
+    reset(*out);
+    if (db_begin((*out)->db, err) && schema_create((*out)->db, err))
         return true;
     store_end(out);
     return false;
 }
 
+void store_announce(struct store_txn *txn)
+{
+    txn->is_news = true;
+}
+
 static bool commit(struct store_txn *txn, struct err *err)
 {
     int64_t seq = chain_seq(txn->chain);
+    bool is_news = txn->is_news || txn->changed_rows || txn->changed_keys ||
+                   txn->counter != txn->first_counter;
 
-    if (!db_commit(txn->db, err))
+    if ((is_news && !db_announce(txn->db, err)) || !db_commit(txn->db, err))
         return false;
     if (seq > 0)
         atomic_store(&txn->store->committed_seq, seq);
     return true;
 }
 
-/* No snapshot may start between the commit and the change of keys. */
+/* On SQLite no snapshot may start between the commit and the change of keys. */
 static bool commit_with_keys(struct store_txn *txn, struct err *err)
 {
-    pthread_mutex_lock(&txn->store->reader_lock);
-    bool ok = commit(txn, err);
+    struct store *store = txn->store;
+
+    if (store->is_shared && !commit(txn, err))
+        return false;
+    pthread_mutex_lock(&store->reader_lock);
+    bool ok = store->is_shared || commit(txn, err);
     if (ok)
-        *txn->store->keys = *txn->keys;
-    pthread_mutex_unlock(&txn->store->reader_lock);
+        *store->keys = *txn->keys;
+    pthread_mutex_unlock(&store->reader_lock);
     return ok;
 }
 
@@ -153,7 +261,7 @@ void store_end(struct store_txn **handle)
     db_rollback(txn->db);
     sodium_memzero(txn->keys, sizeof(*txn->keys));
     if (!txn->chain) {
-        return_reader(txn);
+        return_reader(txn->store, txn);
         return;
     }
     chain_reset(txn->chain);
