@@ -20,6 +20,7 @@ struct broker {
     struct ca_watch *ca_watch;
     struct couriers *couriers;
     struct engine *engine;
+    struct admission *admission;
     struct monitor *monitor;
     struct keeper keeper; /* has a lock of its own */
     atomic_bool draining;

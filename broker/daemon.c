@@ -15,6 +15,7 @@
 #include "broker/link.h"
 #include "broker/mint/engine.h"
 #include "broker/monitor/monitor.h"
+#include "broker/oidc/admission.h"
 #include "broker/presets.h"
 #include "broker/retention.h"
 #include "broker/supervisor.h"
@@ -274,6 +275,7 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
     /* The admin socket comes last: a client that can connect finds everything working. */
     supervisor_block_signals();
     if (!engine_start(broker->store, broker->lease, &broker->config, &broker->engine, err) ||
+        !admission_create(broker->store, &broker->config, &broker->admission, err) ||
         !couriers_start(broker->couriers, broker->store, err) ||
         !retention_start(broker->store, broker->config.audit.retention_ms, &daemon->retention,
                          err) ||
@@ -343,6 +345,7 @@ void daemon_stop(struct daemon **handle)
     ca_watch_stop(&daemon->broker.ca_watch);
     retention_stop(&daemon->retention);
     engine_stop(&daemon->broker.engine);
+    admission_free(&daemon->broker.admission);
     couriers_free(&daemon->broker.couriers);
     lease_free(&daemon->broker.lease);
     store_close(&daemon->broker.store);

@@ -20,6 +20,7 @@ const struct err_kind ERR_UNREACHABLE = { "broker_unreachable", 503 };
  * descriptor open for a child to inherit. */
 struct exchange {
     const struct api *api;
+    const char *bearer;
     struct progress progress;
     CURL *curl;
     struct curl_slist *headers;
@@ -111,7 +112,7 @@ static bool set_local_options(struct exchange *exchange)
 
 static bool set_remote_options(struct exchange *exchange, const struct api *api)
 {
-    return SET(HTTPAUTH, CURLAUTH_BEARER) && SET(XOAUTH2_BEARER, api->key) &&
+    return SET(HTTPAUTH, CURLAUTH_BEARER) && SET(XOAUTH2_BEARER, exchange->bearer) &&
            SET(CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS) && (!api->is_loopback || SET(PROXY, "")) &&
            (!api->ca_file || (SET(CAINFO, api->ca_file) && SET(CAPATH, NULL)));
 }
@@ -234,12 +235,35 @@ static bool read_answer(const struct exchange *exchange, json_t **answer, struct
     return fail_hint(err, "Check that LOCUM_URL is the api_url that 'locum status' shows there.");
 }
 
+static const char *bearer_for(const struct api *api, const char *path)
+{
+    const struct renewal_key *renewal = api->renewal;
+
+    return renewal && renewal->key[0] && strstr(path, renewal->token_id) ? renewal->key : api->key;
+}
+
+static bool take_renewal_key(const struct api *api, json_t *answer, struct err *err)
+{
+    struct slice key = json_slice(json_object_get(answer, "renewal_key"));
+    struct renewal_key *renewal = api->renewal;
+
+    if (renewal && key.len &&
+        !(slice_is_token(key) &&
+          slice_to_string(json_slice(json_object_get(answer, "id")), renewal->token_id,
+                          sizeof renewal->token_id) &&
+          slice_to_string(key, renewal->key, sizeof renewal->key)))
+        return fail(err, &ERR_INTERNAL, "the broker's answer has a malformed renewal key");
+    json_object_del(answer, "renewal_key");
+    return true;
+}
+
 bool api_call(const struct api *api, const char *method, const char *path, const json_t *members,
               json_t **answer, struct err *err)
 {
     OWNED(exchange_free)
     struct exchange exchange = {
         .api = api,
+        .bearer = bearer_for(api, path),
         .progress = { .label = "Waiting for the broker" },
         .socket_name = SOCKET_NAME_NONE,
         .socket = -1,
@@ -259,7 +283,10 @@ bool api_call(const struct api *api, const char *method, const char *path, const
     code = curl_easy_perform(exchange.curl);
     if (code != CURLE_OK)
         return report_unreachable(&exchange, api, code, err);
-    return read_answer(&exchange, answer, err);
+    if (read_answer(&exchange, answer, err) && take_renewal_key(api, *answer, err))
+        return true;
+    json_release(answer);
+    return false;
 }
 
 bool api_call_item(const struct api *api, const char *method, const char *collection,

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "common/id.h"
 #include "common/json.h"
 #include "common/paths.h"
 
@@ -10,21 +11,32 @@
 extern const struct err_kind ERR_NOT_RUNNING; /* nothing listens, so nothing was sent */
 extern const struct err_kind ERR_UNREACHABLE;
 
+/* What renews and ends the token that an OIDC token was traded for, once that has expired. It is
+ * taken out of the broker's answer, so that it is never printed or passed on. */
+struct renewal_key {
+    char token_id[ID_SIZE], key[4 * ID_SIZE];
+};
+
 /* Zeroed, it is closed. */
 struct api {
-    const char *url; /* NULL for the local daemon; the next three go with it */
-    const char *key;
+    const char *url;     /* NULL for the local daemon; the next three go with it */
+    const char *key;     /* or an OIDC token */
     const char *ca_file; /* NULL: the system's roots */
     bool is_loopback;
-    struct paths paths;        /* of the local daemon */
-    long timeout_ms;           /* of each call; 0: none, and a terminal shows the wait */
-    const atomic_bool *cancel; /* may be NULL; once it is true, calls give up within a second */
+    struct renewal_key *renewal; /* NULL unless key is an OIDC token */
+    struct paths paths;          /* of the local daemon */
+    long timeout_ms;             /* of each call; 0: none, and a terminal shows the wait */
+    const atomic_bool *cancel;   /* may be NULL; once it is true, calls give up within a second */
     struct arena arena;
 };
 
 /* Reads the environment, and sends and starts nothing. Call api_close whatever the result. */
 MUST_USE bool api_open(struct api *out, struct err *err);
 void api_close(struct api *api);
+
+/* Makes every later api_open use that file, unless path is NULL. Call it before any thread starts.
+ */
+MUST_USE bool api_use_oidc_token(const char *path, struct err *err);
 
 /* Fails with ERR_NOT_RUNNING if the local daemon does not listen. */
 MUST_USE bool api_check_listening(const struct api *api, struct err *err);

@@ -5,12 +5,31 @@
 #include "clients/api.h"
 #include "common/address.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/policy/host.h"
 #include "common/textfile.h"
 
 #define CALL_TIMEOUT_MS MINUTE_MS
-#define KEY_FILE_MAX_LEN (4 * KIB)
+#define KEY_FILE_MAX_LEN (64 * KIB) /* the longest OIDC token, in UTF-16 */
+#define OIDC_TOKEN_MAX_LEN (16 * KIB)
 #define URL_MAX_LEN (2 * KIB)
+
+struct key_file {
+    const char *variable, *named_by, *holds, *hint;
+};
+
+static const struct key_file IDENTITY_KEY = {
+    "LOCUM_KEY_FILE",
+    "LOCUM_KEY_FILE",
+    "a key",
+    "LOCUM_KEY_FILE names a file with the one line that 'locum identity add' printed.",
+};
+static const struct key_file OIDC_TOKEN = {
+    "LOCUM_OIDC_TOKEN_FILE",
+    "--oidc-token-file or LOCUM_OIDC_TOKEN_FILE",
+    "an OIDC token",
+    "It must hold the JWT alone: three parts with dots between, and no JSON around them.",
+};
 
 static const char *variable(const char *name)
 {
@@ -54,27 +73,35 @@ static bool read_url(struct api *api, const char *text, struct err *err)
     return api->url || fail_memory(err);
 }
 
-static bool read_key(struct api *api, const char *path, struct err *err)
+static bool fits(const struct key_file *kind, struct slice key)
 {
+    /* An identity's key must not pass for an OIDC token, or a job would rely on a lasting key. */
+    return slice_is_token(key) &&
+           (kind != &OIDC_TOKEN || (slice_has(key, '.') && key.len <= OIDC_TOKEN_MAX_LEN));
+}
+
+/* Once only, so that it may be a pipe. */
+static bool read_key(struct api *api, const struct key_file *kind, struct err *err)
+{
+    const char *path = variable(kind->variable);
     OWNED(buf_free) struct buf text = BUF(KEY_FILE_MAX_LEN);
     struct slice key;
 
     if (!textfile_read(path, &text, err)) {
-        bool missing = err->kind == &ERR_NOT_FOUND;
+        bool missing = !file_exists(path);
 
         /* Unquoted, as the variable may have been given the key itself. */
         if (missing)
-            err_set(err, &ERR_INVALID, "the file that LOCUM_KEY_FILE names does not exist");
-        return missing ? false : fail_context(err, "LOCUM_KEY_FILE");
+            err_set(err, &ERR_INVALID, "the file that %s names does not exist", kind->named_by);
+        return missing ? false : fail_context(err, "%s", kind->named_by);
     }
     key = buf_slice(&text);
     while (key.len && ascii_in(key.ptr[key.len - 1], " \t\r\n"))
         key.len--;
     key = slice_trim(key);
-    if (!slice_is_token(key)) {
-        err_set(err, &ERR_INVALID, "%s does not hold a key", path);
-        return fail_hint(err, "LOCUM_KEY_FILE names a file with the one line that "
-                              "'locum identity add' printed.");
+    if (!fits(kind, key)) {
+        err_set(err, &ERR_INVALID, "%s does not hold %s", path, kind->holds);
+        return fail_hint(err, "%s", kind->hint);
     }
     api->key = arena_string(&api->arena, key);
     return api->key || fail_memory(err);
@@ -82,7 +109,8 @@ static bool read_key(struct api *api, const char *path, struct err *err)
 
 bool api_open(struct api *out, struct err *err)
 {
-    const char *url = variable("LOCUM_URL"), *key_file = variable("LOCUM_KEY_FILE");
+    const struct key_file *kind = variable(OIDC_TOKEN.variable) ? &OIDC_TOKEN : &IDENTITY_KEY;
+    const char *url = variable("LOCUM_URL"), *key_file = variable(kind->variable);
 
     *out = (struct api){ .timeout_ms = CALL_TIMEOUT_MS };
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
@@ -91,12 +119,32 @@ bool api_open(struct api *out, struct err *err)
         return paths_find(&out->paths, err);
     /* With half of the pair ignored, a command meant for an agent would run as the local admin. */
     if (!url || !key_file) {
-        err_set(err, &ERR_INVALID, "%s is set, but %s is not", url ? "LOCUM_URL" : "LOCUM_KEY_FILE",
+        err_set(err, &ERR_INVALID, "%s is set, but %s is not", url ? "LOCUM_URL" : kind->named_by,
                 url ? "LOCUM_KEY_FILE" : "LOCUM_URL");
         return fail_hint(err, "Set both to use another broker, or neither for the local daemon.");
     }
+    if (kind == &OIDC_TOKEN) {
+        if (variable(IDENTITY_KEY.variable)) {
+            err_set(err, &ERR_INVALID, "both LOCUM_KEY_FILE and LOCUM_OIDC_TOKEN_FILE are set");
+            return fail_hint(err, "Unset one.");
+        }
+        out->renewal = arena_alloc(&out->arena, 1, sizeof *out->renewal);
+        if (!out->renewal)
+            return fail_memory(err);
+    }
     out->ca_file = variable("LOCUM_CA_FILE");
-    return read_url(out, url, err) && read_key(out, key_file, err);
+    return read_url(out, url, err) && read_key(out, kind, err);
+}
+
+bool api_use_oidc_token(const char *path, struct err *err)
+{
+    if (!path)
+        return true;
+    /* A script's unset variable must not make it the local admin. */
+    if (!path[0])
+        return fail(err, &ERR_INVALID, "--oidc-token-file is empty");
+    return (setenv(OIDC_TOKEN.variable, path, 1) == 0 && unsetenv(IDENTITY_KEY.variable) == 0) ||
+           fail_errno(err, "cannot change the environment");
 }
 
 void api_close(struct api *api)

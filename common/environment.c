@@ -31,11 +31,21 @@ static const char *const proxy_variables[] = { PROXY_VARIABLES, NULL };
 
 static const char *const no_proxy_variables[] = { "no_proxy", "NO_PROXY", NULL };
 
-/* In any letter case, as npm reads them. All but the first would override what is set here. */
+/* In any letter case, as npm reads them. The first four lead to more tokens, and the rest would
+ * override what is set here. */
 static const char *const withheld_variables[] = {
-    "LOCUM_KEY_FILE",     "npm_config_proxy",  "npm_config_https_proxy",
-    "npm_config_noproxy", "npm_config_cafile", "grpc_proxy",
-    "no_grpc_proxy",      "CARGO_HTTP_PROXY",  "PIP_PROXY",
+    "LOCUM_KEY_FILE",
+    "LOCUM_OIDC_TOKEN_FILE",
+    "ACTIONS_ID_TOKEN_REQUEST_URL",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "npm_config_noproxy",
+    "npm_config_cafile",
+    "grpc_proxy",
+    "no_grpc_proxy",
+    "CARGO_HTTP_PROXY",
+    "PIP_PROXY",
 };
 
 static const struct loopback {

@@ -10,6 +10,7 @@
 #define TOKEN_SHAPE TOKEN_PREFIX "{alnum:40}" /* 238 bits */
 #define IDENTITY_KEY_SHAPE "lck_{alnum:40}"
 #define SESSION_KEY_SHAPE "lcs_{alnum:40}"
+#define RENEWAL_KEY_SHAPE "lcr_{alnum:40}"
 
 /* "PREFIX_" and 20 random lower-case letters and digits (100 bits), as in "tok_…".
  * The prefix has three letters. */

@@ -118,10 +118,14 @@ static bool read_item(const struct store_txn *txn, enum store_kind kind,
     if (!table_read(txn, table_of(kind), row, out, err)) {
         if (err->kind != &ERR_STORE_DAMAGED)
             return false;
+        if (filter->job_id)
+            return true;
         *out = describe_damaged(kind, row);
         return *out || fail_memory(err);
     }
     if ((filter->scope && !has_scope(*out, filter->scope)) ||
+        (filter->job_id &&
+         !slice_is(json_slice(json_object_get(*out, "job_id")), filter->job_id)) ||
         (filter->parent_id &&
          !slice_is(json_slice(json_object_get(*out, "parent_id")), filter->parent_id)))
         json_release(out);

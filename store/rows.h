@@ -7,7 +7,7 @@
  *   scope     what scope_to_json(…, RULE_AS_OBJECT) gives
  *   identity  name
  *   canary    name
- *   token     expires_at_ms, scope_ids: [ID], scopes: [NAME], subject?, identity_id?,
+ *   token     expires_at_ms, scope_ids: [ID], scopes: [NAME], subject?, identity_id?, job_id?,
  *             allow?: [RULE as object], granted?, a child's root_id and ancestor_ids: [ID],
  *             and revoked_at_ms, which store_token_revoke sets
  *
@@ -58,7 +58,7 @@ struct store_filter {
     enum token_state state;
     int64_t now_ms;
     const char *subject, *scope; /* scope is a name */
-    const char *parent_id;
+    const char *parent_id, *job_id;
 };
 
 /* An array, by name; tokens come newest first. next, which may be NULL, is empty after the last

@@ -48,6 +48,7 @@ static const char *const TYPES[] = {
     "identity.edited",
     "identity.rotated",
     "identity.removed",
+    "oidc.denied",
     "session.link_created",
     "session.started",
     "session.ended",

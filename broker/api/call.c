@@ -1,6 +1,9 @@
 #include "broker/api/call.h"
 
+#include "broker/api/workload.h"
 #include "broker/mint/engine.h"
+#include "broker/oidc/admission.h"
+#include "broker/oidc/id_token.h"
 #include "broker/placeholders.h"
 #include "broker/redact.h"
 #include "common/policy/shape.h"
@@ -9,7 +12,6 @@
 
 #define PAGE_DEFAULT 100
 #define PAGE_MAX 1000
-#define EVENT_LIMIT (32 * MIB)
 
 const struct err_kind ERR_FORBIDDEN = { "forbidden", 403 };
 
@@ -79,8 +81,28 @@ static bool identify_by_session(struct call *call, struct store_txn *txn, struct
     return true;
 }
 
+static bool identify_by_oidc_token(struct call *call, struct err *err)
+{
+    struct workload *workload = &call->workload;
+    json_t *identity = NULL;
+
+    if (!admission_judge(call->broker->admission, call->request->bearer, &identity,
+                         &workload->claims, workload->job_id, err))
+        return false;
+    workload->proof = PROOF_OIDC_TOKEN;
+    return become(call, identity, err);
+}
+
 static bool identify(struct call *call, struct store_txn *txn, struct err *err)
 {
+    OWNED(json_release) json_t *identity = NULL;
+
+    if (call->workload.proof == PROOF_OIDC_TOKEN)
+        return workload_recheck(call, txn, &identity, err) &&
+               become(call, json_incref(identity), err);
+    if (slice_starts(call->request->bearer, shape_prefix(RENEWAL_KEY_SHAPE)))
+        return workload_by_renewal_key(call, txn, &identity, err) &&
+               become(call, json_incref(identity), err);
     return slice_starts(call->request->bearer, shape_prefix(SESSION_KEY_SHAPE))
                ? identify_by_session(call, txn, err)
                : identify_by_key(call, txn, err);
@@ -97,6 +119,8 @@ bool call_authenticate(struct call *call, bool takes_link, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
 
+    if (id_token_is_meant(call->request->bearer))
+        return identify_by_oidc_token(call, err);
     if (call->request->has_authorization)
         return call_read(call, &txn, err) && identify(call, txn, err) &&
                (takes_link || !call->session.is_link || refuse_link(call, err));
@@ -124,17 +148,11 @@ bool call_write(struct call *call, struct store_txn **out, struct err *err)
 bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,
                 struct err *err)
 {
-    OWNED(buf_free) struct buf text = BUF(EVENT_LIMIT);
     json_t *masked = NULL;
+    bool ok = redact_document(fields, &masked, err);
 
-    /* As text, every string is reached, however deep; a mask needs no escaping. */
-    json_write(fields, &text);
     json_decref(fields);
-    if (!buf_ok(&text))
-        return fail_memory(err);
-    redact(text.ptr, text.len);
-    return json_parse(buf_slice(&text), &masked, err) &&
-           store_audit(txn, type, &call->actor, masked, err);
+    return ok && store_audit(txn, type, &call->actor, masked, err);
 }
 
 bool call_commit(struct call *call, struct store_txn **txn, struct err *err)

@@ -22,6 +22,20 @@ enum role {
 /* By enum role; ends with NULL. */
 extern const char *const ROLE_NAMES[];
 
+/* What a caller with no key of its own has shown. See workload.h. */
+enum proof {
+    PROOF_NONE = 0,
+    PROOF_OIDC_TOKEN = 1,
+    PROOF_RENEWAL_KEY = 2,
+};
+
+struct workload {
+    enum proof proof;
+    char job_id[ID_SIZE];
+    json_t *claims;         /* of the OIDC token */
+    char token_id[ID_SIZE]; /* of the renewal key */
+};
+
 struct call {
     struct broker *broker;
     const struct http_request *request;
@@ -31,6 +45,7 @@ struct call {
     json_t *identity;         /* NULL for the daemon's own user */
     struct store_actor actor; /* its name is NULL while the caller is unknown */
     struct session session;   /* its id is empty unless the key is a session's or a link's */
+    struct workload workload;
 
     const char *name; /* what the path has in place of the route's parameter */
     json_t *query, *body;
@@ -41,8 +56,8 @@ struct call {
  * left unreported for lack of memory. */
 typedef bool api_handler(struct call *call, struct err *err);
 
-/* Sets role, identity, actor and session. A key that is known but unusable fails with the actor
- * set. */
+/* Sets role, identity, actor, session and workload. A key that is known but unusable fails with
+ * the actor set. */
 MUST_USE bool call_authenticate(struct call *call, bool takes_link, struct err *err);
 
 MUST_USE bool call_read(struct call *call, struct store_txn **out, struct err *err);

@@ -135,7 +135,8 @@ bool child_inherit(const json_t *parent, json_t *row, struct err *err)
         return fail_memory(err);
     return document_set(row, "parent_id", json_string(document_string(parent, "id")), err) &&
            document_set(row, "root_id", json_string(store_token_root(parent)), err) &&
-           document_copy(row, parent, KEYS("identity_id", "sandbox_id", "ttl_seconds"), err);
+           document_copy(row, parent, KEYS("identity_id", "job_id", "sandbox_id", "ttl_seconds"),
+                         err);
 }
 
 /* Its lifetime. */

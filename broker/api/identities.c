@@ -1,11 +1,14 @@
 /* Identities. A row keeps `role`, `disabled`, `scope_ids`, and `expires_at_ms` if its key expires.
+ * One with `oidc` never has a key.
  * Scopes are held by id, so a new scope that takes an old one's name is granted to nobody. */
 #include "broker/api/identities.h"
 
 #include "broker/api/budgets.h"
 #include "broker/api/handlers.h"
 #include "broker/api/tokens.h"
+#include "broker/api/workload.h"
 #include "broker/console/sessions.h"
+#include "broker/oidc/trust.h"
 #include "broker/redact.h"
 #include "common/policy/shape.h"
 #include "store/grant.h"
@@ -33,7 +36,8 @@ static bool add_scope_names(struct store_txn *txn, const json_t *identity, json_
 bool identity_view(struct store_txn *txn, const json_t *row, json_t **out, struct err *err)
 {
     *out = json_object();
-    return document_copy(*out, row, KEYS("id", "name", "version", "role", "disabled"), err) &&
+    return document_copy(*out, row, KEYS("id", "name", "version", "role", "disabled", "oidc"),
+                         err) &&
            add_scope_names(txn, row, *out, err) && budget_describe_identity(txn, row, *out, err) &&
            document_set(*out, "expires_at", document_time(row, "expires_at_ms"), err) &&
            view_add_times(*out, row, err);
@@ -73,13 +77,38 @@ static bool apply_scopes(const json_t *body, struct store_txn *txn, json_t *row,
     return !names || document_set(row, "scope_ids", json_incref(ids), err);
 }
 
+/* A key that was handed out must not live on behind an identity that is shown as having none. */
+static bool apply_trust(const json_t *body, json_t *row, struct err *err)
+{
+    bool is_new = !document_has(row, "id");
+    json_t *trust = NULL;
+
+    if (!json_object_get(body, "oidc"))
+        return true;
+    if (!json_get_object(body, "oidc", &trust, err))
+        return false;
+    if (!is_new && document_has(row, "oidc") != (trust != NULL)) {
+        err_set(err, &ERR_CONFLICT, "an identity cannot change between a key and 'oidc'");
+        return fail_hint(err, "Add one under a new name, and remove this one.");
+    }
+    if (!trust)
+        return true;
+    if (strcmp(document_string(row, "role"), ROLE_NAMES[ROLE_AGENT]) != 0)
+        return fail(err, &ERR_INVALID, "only an identity with the role 'agent' has 'oidc'");
+    if (document_has(body, "expires_in_seconds"))
+        return fail(err, &ERR_INVALID, "an identity with 'oidc' has no key that could expire");
+    return (trust_check(trust, err) || fail_context(err, "oidc")) &&
+           document_set(row, "oidc", json_incref(trust), err);
+}
+
 bool identities_apply_body(const json_t *body, struct store_txn *txn, json_t *row, struct err *err)
 {
     bool disabled = json_is_true(json_object_get(row, "disabled"));
 
     return json_get_bool(body, "disabled", &disabled, err) &&
            document_set(row, "disabled", json_boolean(disabled), err) &&
-           apply_scopes(body, txn, row, err) && budget_apply_to_identity(body, row, err);
+           apply_scopes(body, txn, row, err) && apply_trust(body, row, err) &&
+           budget_apply_to_identity(body, row, err);
 }
 
 static bool apply_expiry(const json_t *body, json_t *row, struct err *err)
@@ -123,7 +152,7 @@ bool identities_add(struct call *call, struct store_txn *txn, const char *name, 
     return apply_expiry(body, row, err) && identities_apply_body(body, txn, row, err) &&
            store_insert(txn, STORE_IDENTITY, row, err) && identity_view(txn, row, after, err) &&
            audit_change(call, txn, "identity.added", NULL, *after, err) &&
-           add_new_key(txn, *after, err);
+           (document_has(row, "oidc") || add_new_key(txn, *after, err));
 }
 
 bool identity_add(struct call *call, struct err *err)
@@ -179,7 +208,9 @@ bool identities_save(struct call *call, struct store_txn *txn, struct identity_c
 {
     if (!change_save(call, txn, change, "identity.edited", err))
         return false;
-    if (json_is_true(json_object_get(change->row, "disabled")))
+    if (json_is_true(json_object_get(change->row, "disabled")) ||
+        !trust_carries_on(json_object_get(change->before, "oidc"),
+                          json_object_get(change->after, "oidc")))
         return change_cut_off(call, txn, change, err);
     if (json_equal(json_object_get(change->before, "scopes"),
                    json_object_get(change->after, "scopes")))
@@ -199,13 +230,21 @@ bool identity_edit(struct call *call, struct err *err)
            call_reply(call, 200, json_incref(change.after), err) && call_commit(call, &txn, err);
 }
 
+static bool check_has_key(const json_t *row, struct err *err)
+{
+    if (!document_has(row, "oidc"))
+        return true;
+    err_set(err, &ERR_CONFLICT, "the identity has no key: its callers send OIDC tokens");
+    return fail_hint(err, "To end its tokens, disable it and enable it again.");
+}
+
 bool identity_rotate(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(identity_change_free) struct identity_change change = { 0 };
 
     return call_write(call, &txn, err) && identities_open(txn, call->name, &change, err) &&
-           apply_expiry(call->body, change.row, err) &&
+           check_has_key(change.row, err) && apply_expiry(call->body, change.row, err) &&
            change_save(call, txn, &change, "identity.rotated", err) &&
            change_cut_off(call, txn, &change, err) && add_new_key(txn, change.after, err) &&
            call_reply(call, 200, json_incref(change.after), err) && call_commit(call, &txn, err);
@@ -251,6 +290,8 @@ bool whoami(struct call *call, struct err *err)
                              ROLE_NAMES[call->role], "local", !call->identity, "expires_at",
                              document_time(call->identity, "expires_at_ms"));
 
+    if (workload_job(call) && !document_set(view, "job_id", json_string(workload_job(call)), err))
+        return false;
     return call_read(call, &txn, err) && add_scope_names(txn, call->identity, view, err) &&
            call_reply(call, 200, json_incref(view), err);
 }

@@ -4,7 +4,7 @@
 #include "broker/api/call.h"
 
 /* What an identity may do. In an edit, null takes a limit away. */
-#define IDENTITY_POLICY_KEYS "scopes", "max_uses", "rate"
+#define IDENTITY_POLICY_KEYS "scopes", "max_uses", "rate", "oidc"
 #define IDENTITY_NEW_KEYS "role", "expires_in_seconds", IDENTITY_POLICY_KEYS
 
 row_view identity_view;
@@ -18,7 +18,7 @@ struct identity_change {
 
 void identity_change_free(struct identity_change *change);
 
-/* *after is its view with its `key`, which the caller owns whatever the result. */
+/* *after is its view with its `key`, if any, which the caller owns whatever the result. */
 MUST_USE bool identities_add(struct call *call, struct store_txn *txn, const char *name,
                              const json_t *body, json_t **after, struct err *err);
 

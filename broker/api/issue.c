@@ -4,6 +4,7 @@
 #include "broker/api/handlers.h"
 #include "broker/api/holdings.h"
 #include "broker/api/tokens.h"
+#include "broker/api/workload.h"
 #include "broker/placeholders.h"
 #include "broker/redact.h"
 #include "broker/stubs.h"
@@ -24,11 +25,15 @@ static bool new_token(struct call *call, struct store_txn *txn, const struct hol
                       const json_t *parent, json_t **out, struct err *err)
 {
     const char *subject = parent ? document_string(parent, "subject") : call->actor.name;
+    const json_t *claims = call->workload.claims;
     int64_t now = clock_wall_ms();
     struct lifetime lifetime;
     struct rules allow;
     json_t *as_text = NULL;
 
+    if (!parent && json_string_length(json_object_get(claims, "sub")) <= SUBJECT_MAX_LEN &&
+        !call_text(call, claims, "sub", SUBJECT_MAX_LEN, &subject, err))
+        return false;
     if (!call_text(call, call->body, "subject", SUBJECT_MAX_LEN, &subject, err) ||
         !json_get_strings(call->body, "allow", RULES_MAX, &as_text, err) ||
         !rules_parse(call->body, "allow", &call->arena, &allow, err))
@@ -200,12 +205,15 @@ bool token_create_under(struct call *call, struct store_txn *txn, enum token_use
 {
     OWNED(holdings_free) struct holdings holdings = { 0 };
     OWNED(json_release) json_t *row = NULL;
+    OWNED(buf_free) struct buf renewal_secret = BUF(PLACEHOLDER_MAX_LEN);
 
     return (parent ? child_holdings(call, txn, parent, &holdings, err)
                    : holdings_of_request(call, txn, &holdings, err)) &&
-           new_token(call, txn, &holdings, parent, &row, err) && insert(txn, use, row, err) &&
+           new_token(call, txn, &holdings, parent, &row, err) &&
+           workload_mark(call, row, &renewal_secret, err) && insert(txn, use, row, err) &&
            token_view(txn, row, out, err) &&
            token_audit(call, txn, "token.issued", NULL, *out, err) &&
+           workload_hand_out(buf_slice(&renewal_secret), *out, err) &&
            hand_out(txn, &holdings, proxy_url_for(call, use), *out, err);
 }
 
@@ -300,13 +308,14 @@ static json_t *refusal_fields(const struct call *call, const struct err *refusal
             json_append(&scopes, excerpt(call, json_slice(json_array_get(asked, i)), NAME_MAX_LEN));
     }
     /* clang-format off */
-    return json_pack("{so so so ss so sn sn}",
+    return json_pack("{so so so ss so sO* sn sn}",
         "subject", subject.len ? excerpt(call, subject, SUBJECT_MAX_LEN)
                                : json_string(call->actor.name),
         "scopes", scopes,
         "ttl_seconds", json_is_integer(ttl) ? json_deep_copy(ttl) : json_null(),
         "code", refusal->kind->code,
         "detail", excerpt(call, slice_of(refusal->message), sizeof(refusal->message)),
+        "claims", call->workload.claims,
         "before", "after");
     /* clang-format on */
 }

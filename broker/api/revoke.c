@@ -1,6 +1,7 @@
 /* Ending tokens. Each takes its descendants with it. */
 #include "broker/api/handlers.h"
 #include "broker/api/tokens.h"
+#include "broker/api/workload.h"
 #include "store/family.h"
 
 #define PAGE_SIZE 1000
@@ -172,7 +173,7 @@ static bool read_criterion(const json_t *body, const char *key, const char **out
 bool tokens_revoke(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
-    struct store_filter filter = { 0 };
+    struct store_filter filter = { .job_id = workload_job(call) };
     int64_t count = 0;
     bool all = false;
 

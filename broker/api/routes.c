@@ -19,6 +19,8 @@
 #define TOKEN_REQUEST                                                                              \
     "scopes", "parent_id", "ttl_seconds", "uses", "rate", "allow", "subject", "reason"
 
+#define FOR_JOBS .proofs = PROOF_OIDC_TOKEN
+#define FOR_RENEWERS .proofs = (PROOF_OIDC_TOKEN | PROOF_RENEWAL_KEY)
 #define QUERY(...) .query_keys = KEYS(__VA_ARGS__)
 #define BODY(...) .body_keys = KEYS(__VA_ARGS__)
 #define ROUTE(verb, pattern, who, handler)                                                         \
@@ -26,15 +28,15 @@
 
 /* clang-format off */
 const struct route API_ROUTES[] = {
-    { ROUTE("GET",    "/v1/status",                   ANYONE,          status_show) },
+    { ROUTE("GET",    "/v1/status",                   ANYONE,          status_show), FOR_JOBS },
     { ROUTE("POST",   "/v1/stop",                     ADMIN,           broker_stop),
       BODY("reason") },
-    { ROUTE("GET",    "/v1/ca",                       ANYONE,          ca_show) },
+    { ROUTE("GET",    "/v1/ca",                       ANYONE,          ca_show), FOR_RENEWERS },
     { ROUTE("POST",   "/v1/ca/rotate",                ADMIN,           ca_start_rotation),
       BODY("overlap_seconds", "reason") },
     { ROUTE("POST",   "/v1/ca/retire",                ADMIN,           ca_end_overlap),
       BODY("reason") },
-    { ROUTE("GET",    "/v1/whoami",                   ANYONE,          whoami) },
+    { ROUTE("GET",    "/v1/whoami",                   ANYONE,          whoami), FOR_JOBS },
     { ROUTE("GET",    "/v1/presets",                  ANYONE,          presets_list), QUERY(PAGE) },
     { ROUTE("GET",    "/v1/presets/{name}",           ANYONE,          preset_show) },
 
@@ -80,18 +82,20 @@ const struct route API_ROUTES[] = {
     { ROUTE("DELETE", "/v1/sessions/{id}", ANYONE,          session_close), QUERY("reason") },
 
     { ROUTE("POST",   "/v1/tokens",             ADMIN | AGENT,           token_issue),
-      BODY(TOKEN_REQUEST, "environment"), .refused = token_refused },
+      BODY(TOKEN_REQUEST, "environment"), .refused = token_refused, FOR_RENEWERS },
     { ROUTE("GET",    "/v1/tokens",             ADMIN | AGENT | AUDITOR, tokens_list),
-      QUERY("state", "subject", "scope", "parent_id", PAGE) },
+      QUERY("state", "subject", "scope", "parent_id", PAGE), FOR_JOBS },
     { ROUTE("POST",   "/v1/revoke",             ADMIN | AGENT,           tokens_revoke),
-      BODY("subject", "scope", "all", "reason") },
-    { ROUTE("GET",    "/v1/tokens/{id}",        ADMIN | AGENT | AUDITOR, token_show) },
+      BODY("subject", "scope", "all", "reason"), FOR_JOBS },
+    { ROUTE("GET",    "/v1/tokens/{id}",        ADMIN | AGENT | AUDITOR, token_show),
+      FOR_RENEWERS },
     { ROUTE("POST",   "/v1/tokens/{id}/renew",  ADMIN | AGENT,           token_renew),
-      BODY("ttl_seconds", "reason") },
+      BODY("ttl_seconds", "reason"), FOR_RENEWERS },
     { ROUTE("POST",   "/v1/tokens/{id}/revoke", ADMIN | AGENT,           token_revoke),
-      BODY("reason") },
+      BODY("reason"), FOR_RENEWERS },
     { ROUTE("POST",   "/v1/explain",            ADMIN | AGENT | AUDITOR, explain),
-      BODY("scopes", "token_id", "allow", "method", "url", "headers", "body", "content_type") },
+      BODY("scopes", "token_id", "allow", "method", "url", "headers", "body", "content_type"),
+      FOR_JOBS },
 
     { ROUTE("GET",    "/v1/approvals",              ADMIN | APPROVER | AUDITOR, approvals_list),
       QUERY("state", "token_id", "order", PAGE) },
@@ -102,10 +106,10 @@ const struct route API_ROUTES[] = {
       BODY("reason") },
 
     { ROUTE("POST",   "/v1/runs",          ADMIN | AGENT, run_start), .refused = token_refused,
-      BODY(TOKEN_REQUEST, "command", "sandboxed", "folder", "git_revision") },
+      BODY(TOKEN_REQUEST, "command", "sandboxed", "folder", "git_revision"), FOR_RENEWERS },
     { ROUTE("POST",   "/v1/runs/{id}/end", ADMIN | AGENT, run_end),
       BODY("outcome", "exit_status", "usage", "git_revision", "changed_paths",
-           "changed_paths_complete", "reason") },
+           "changed_paths_complete", "reason"), FOR_RENEWERS },
 
     { ROUTE("GET",    "/v1/policy",                 ADMIN | AUDITOR, policy_export) },
     { ROUTE("POST",   "/v1/policy/apply",           ADMIN,           policy_apply),
@@ -194,6 +198,12 @@ static bool authorize(const struct call *call, const struct route *route, struct
                 route->method, route->path);
         return fail_hint(err, "Use the key of an identity with another role.");
     }
+    if (call->workload.proof && !(route->proofs & call->workload.proof)) {
+        err_set(err, &ERR_FORBIDDEN, "%s may not %s %s",
+                call->workload.proof == PROOF_OIDC_TOKEN ? "an OIDC token" : "a renewal key",
+                route->method, route->path);
+        return fail_hint(err, "docs/workload-identity.md lists what it may do.");
+    }
     if (route->local_only && !call->request->from_own_user) {
         err_set(err, &ERR_FORBIDDEN, "%s is served only on the admin socket", route->path);
         return fail_hint(err, "Run it on the broker's machine, as its user, without LOCUM_URL.");
@@ -260,6 +270,7 @@ bool api_handle(void *context, const struct http_request *request, struct http_r
     if (!ok && route && route->refused && call.actor.name)
         route->refused(&call, err);
     json_decref(call.identity);
+    json_decref(call.workload.claims);
     json_decref(call.body);
     arena_free(&call.arena);
     return ok;

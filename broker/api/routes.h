@@ -12,6 +12,7 @@ struct route {
     unsigned roles;   /* ROLE_BITs; zero admits nobody */
     bool local_only;  /* for the daemon's own user, on the socket */
     bool takes_link;  /* a console link's code serves as the key */
+    unsigned proofs;  /* those of enum proof that admit a workload */
     api_handler *handle;
     const char *const *query_keys, *const *body_keys; /* NULL: none */
     /* Told of each refusal of a known caller; may be NULL. */

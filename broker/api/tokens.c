@@ -6,6 +6,7 @@
 #include "broker/api/children.h"
 #include "broker/api/handlers.h"
 #include "broker/api/holdings.h"
+#include "broker/api/workload.h"
 #include "common/policy/rule.h"
 
 /* Not 401, as at the injector: here the caller's own credential is good. */
@@ -59,7 +60,8 @@ static bool describe(struct store_txn *txn, const json_t *row, bool with_budgets
         return false;
     *out = json_pack("{ss ss ss?}", "id", id, "state", state, "parent_id",
                      document_string(row, "parent_id"));
-    return document_copy(*out, row, KEYS("subject", "actor", "reason", "scopes", "ttl_seconds"),
+    return document_copy(*out, row,
+                         KEYS("subject", "actor", "reason", "scopes", "ttl_seconds", "job_id"),
                          err) &&
            document_set(*out, "allow", rules_to_json(&allow, RULE_AS_TEXT), err) &&
            add_granted(txn, row, *out, err) &&
@@ -84,8 +86,9 @@ bool token_find(const struct call *call, struct store_txn *txn, const char *id, 
                 struct err *err)
 {
     if (store_get(txn, STORE_TOKEN, id, out, err)) {
-        if (call->role != ROLE_AGENT ||
-            json_equal(json_object_get(*out, "identity_id"), json_object_get(call->identity, "id")))
+        if (call->role != ROLE_AGENT || (json_equal(json_object_get(*out, "identity_id"),
+                                                    json_object_get(call->identity, "id")) &&
+                                         workload_reaches(call, *out)))
             return true;
     } else if (err->kind != &ERR_NOT_FOUND &&
                (err->kind != &ERR_STORE_DAMAGED || call->role != ROLE_AGENT)) {
@@ -99,9 +102,11 @@ bool token_audit(struct call *call, struct store_txn *txn, const char *type, jso
                  json_t *after, struct err *err)
 {
     return call_audit(call, txn, type,
-                      json_pack("{ss ss? sO? sO? sO}", "token_id", document_string(after, "id"),
+                      json_pack("{ss ss? sO? sO* sO? sO}", "token_id", document_string(after, "id"),
                                 "subject", document_string(after, "subject"), "scopes",
-                                json_object_get(after, "scopes"), "before", before, "after", after),
+                                json_object_get(after, "scopes"), "claims",
+                                before ? NULL : call->workload.claims, "before", before, "after",
+                                after),
                       err);
 }
 
@@ -162,7 +167,8 @@ bool tokens_list(struct call *call, struct err *err)
     struct store_filter filter = { .now_ms = clock_wall_ms(),
                                    .subject = document_string(call->query, "subject"),
                                    .scope = document_string(call->query, "scope"),
-                                   .parent_id = document_string(call->query, "parent_id") };
+                                   .parent_id = document_string(call->query, "parent_id"),
+                                   .job_id = workload_job(call) };
     size_t state = TOKEN_ANY;
 
     if (!json_get_choice(call->query, "state", STATE_NAMES, &state, err))

@@ -104,10 +104,10 @@ static bool add_holding(json_t *held, const json_t *identity, const char *scope,
 
     make_grant_key(id, scope_id, key);
     return document_set(held, key,
-                        json_pack("{ss ss ss? ss? ss?}", "identity",
+                        json_pack("{ss ss ss? ss? ss? sO*}", "identity",
                                   document_string(identity, "name"), "identity_id", id, "role",
                                   document_string(identity, "role"), "scope", scope, "scope_id",
-                                  scope_id),
+                                  scope_id, "oidc", json_object_get(identity, "oidc")),
                         err);
 }
 
@@ -157,6 +157,14 @@ static bool hold(struct replay *replay, const char *key, json_t *view, bool was_
     return true;
 }
 
+/* Under another trust, it is other workloads that hold the scope. */
+static bool is_same_grant(const json_t *before, const json_t *view)
+{
+    const json_t *trust = json_object_get(view, "oidc");
+
+    return before && (!trust || json_equal(json_object_get(before, "oidc"), trust));
+}
+
 static bool change_identity(struct replay *replay, const char *id, const json_t *event,
                             struct err *err)
 {
@@ -169,12 +177,12 @@ static bool change_identity(struct replay *replay, const char *id, const json_t 
     if (!list_holdings(replay, event, held, err))
         return false;
     json_object_foreach (before, key, view) {
-        if (!json_object_get(held, key) &&
+        if (!is_same_grant(json_object_get(held, key), view) &&
             !spans_end(&replay->history->grants, key, time_at(event, "time"), replay->period, err))
             return false;
     }
     json_object_foreach (held, key, view) {
-        if (!hold(replay, key, view, json_object_get(before, key) != NULL, event, err))
+        if (!hold(replay, key, view, is_same_grant(json_object_get(before, key), view), event, err))
             return false;
     }
     if (json_object_size(held) > 0)

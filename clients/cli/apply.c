@@ -31,10 +31,11 @@ static bool send_policy(const struct api *api, json_t *request, bool dry_run, js
            api_call(api, "POST", "/v1/policy/apply", request, answer, err);
 }
 
-static bool is_new_identity(const json_t *change)
+static bool brings_key(const json_t *change)
 {
     return strcmp(text_of(change, "kind"), "identity") == 0 &&
-           strcmp(text_of(change, "action"), "add") == 0;
+           strcmp(text_of(change, "action"), "add") == 0 &&
+           !json_object_get(json_object_get(change, "added"), "oidc");
 }
 
 /* The name comes from the broker, which may be another machine. */
@@ -60,7 +61,7 @@ static bool prepare_key_folder(const struct api *api, json_t *request, const cha
     for (size_t i = 0; i < json_array_size(changes); i++) {
         OWNED(buf_free) struct buf path = BUF(PATH_MAX_LEN);
 
-        if (!is_new_identity(json_array_get(changes, i)))
+        if (!brings_key(json_array_get(changes, i)))
             continue;
         if (!key_path(folder, json_array_get(changes, i), &path, err) || !folder_make(folder, err))
             return false;

@@ -1,6 +1,7 @@
 /* locum audit report */
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
+#include "clients/cli/trust.h"
 #include "clients/output.h"
 #include "common/clock.h"
 
@@ -111,6 +112,10 @@ static const struct field *const GRANT_COLUMNS = COLUMNS(
     { "IDENTITY", "identity", NULL }, { "ROLE", "role", NULL },
     { "SCOPE", NULL, format_obtainable }, FROM_UNTIL, { "TOKENS", "tokens", NULL },
     { "REQUESTS", "requests", NULL }, { "GRANTED BY", NULL, format_change });
+
+static const struct field *const TRUST_COLUMNS = COLUMNS(
+    { "IDENTITY", "identity", NULL }, { "SCOPE", "scope", NULL }, FROM_UNTIL,
+    { "OIDC TOKENS OF", "oidc", format_trust });
 
 static const struct field *const SCOPE_FIELDS = COLUMNS(
     { "  Secret", "secret", NULL },
@@ -306,6 +311,20 @@ static void print_rotation(const json_t *rotation)
     print_fields(fields, rotation);
 }
 
+static void print_workloads(const json_t *access)
+{
+    OWNED(json_release) json_t *rows = json_array();
+
+    for (size_t i = 0; i < json_array_size(access); i++) {
+        if (json_object_get(json_array_get(access, i), "oidc"))
+            json_append(&rows, json_incref(json_array_get(access, i)));
+    }
+    if (!rows)
+        output_note_no_memory();
+    if (json_array_size(rows) > 0)
+        print_table("Which workloads those identities stood for", TRUST_COLUMNS, rows);
+}
+
 static bool handle_audit_report(struct call *call, struct err *err)
 {
     OWNED(json_release) json_t *report = NULL;
@@ -318,6 +337,7 @@ static bool handle_audit_report(struct call *call, struct err *err)
     print_table("Who could obtain what", GRANT_COLUMNS, json_object_get(report, "access"));
     print_blank_line();
     print_line("The broker's own user could always obtain every scope.");
+    print_workloads(json_object_get(report, "access"));
     for (size_t i = 0; i < COUNT(COUNTED); i++)
         print_counted(&COUNTED[i], report);
     print_table("Granted and never used", UNUSED_COLUMNS, json_object_get(report, "unused"));

@@ -18,6 +18,8 @@
 #define RATE(help)                       { "rate", FLAG_RATE, "N/PERIOD", "rate", help, false }
 
 #define REASON TEXT("reason", "TEXT", "reason", "Why, for the audit")
+#define OIDC_TOKEN_FILE \
+    TEXT("oidc-token-file", "PATH", NULL, "Show LOCUM_URL this OIDC token in place of a key")
 
 #define TOKEN_FLAGS \
     LIST("scope", "SCOPE", "scopes", "A scope that the token holds"), \
@@ -27,5 +29,6 @@
     LIST("allow", "RULE", "allow", "Narrow it to these rules"), \
     TEXT("subject", "NAME", "subject", "Who it is for, for the audit"), \
     REASON, \
-    TEXT("parent", "ID", "parent_id", "Make it a child, held within this token")
+    TEXT("parent", "ID", "parent_id", "Make it a child, held within this token"), \
+    OIDC_TOKEN_FILE
 /* clang-format on */

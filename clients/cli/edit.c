@@ -2,6 +2,7 @@
 
 #include "clients/cli/mint.h"
 #include "clients/cli/request.h"
+#include "clients/cli/trust.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
 
@@ -195,7 +196,7 @@ bool request_edit(const struct call *call, const char *collection, const char *n
     if (!check_flags(call, lists, err) || !call_members(call, &patch, err) ||
         !clear_limits(call, patch, err) || !daemon_connect(&api, err) ||
         !api_call_item(&api, "GET", collection, name, NULL, NULL, &before, err) ||
-        !mint_add_narrowing(call, before, patch, err))
+        !mint_add_narrowing(call, before, patch, err) || !trust_add_flags(call, before, patch, err))
         return false;
     for (const struct editable_list *list = lists; list->flag; list++) {
         if (!add_list(call, list, before, patch, err))
@@ -212,6 +213,7 @@ bool request_edit(const struct call *call, const char *collection, const char *n
         print_line("Edited %s %s.", noun, name);
         print_changes(call, lists, before, after);
         mint_print_changes(before, after);
+        trust_print_change(before, after);
         print_lines("", text_of(after, "notice"));
     }
     return true;

@@ -2,6 +2,7 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/edit.h"
 #include "clients/cli/request.h"
+#include "clients/cli/trust.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
 
@@ -22,6 +23,7 @@ static const struct field details[] = {
     { "Created", "created_at", format_time },
     { "Updated", "updated_at", format_time },
     { "Expires", "expires_at", format_time },
+    { "OIDC", "oidc", format_trust },
     { "Max uses", "max_uses", NULL },
     { "Uses left", "uses_left", NULL },
     { "Rate", "rate", NULL },
@@ -51,10 +53,21 @@ static bool print_key(const struct call *call, const json_t *identity, const cha
 
 static bool handle_identity_add(struct call *call, struct err *err)
 {
+    OWNED(api_close) struct api api = { 0 };
+    OWNED(json_release) json_t *request = NULL;
     OWNED(json_release) json_t *identity = NULL;
 
-    return request_create(call, IDENTITIES, &identity, err) &&
-           print_key(call, identity, "Added", err);
+    if (!call_members(call, &request, err) ||
+        !member_set(request, "name", json_string(call->arguments[0]), err) ||
+        !trust_add_flags(call, NULL, request, err) || !daemon_connect(&api, err) ||
+        !api_call(&api, "POST", IDENTITIES, request, &identity, err))
+        return false;
+    if (!json_object_get(identity, "oidc"))
+        return print_key(call, identity, "Added", err);
+    if (!printed_as_json(call, identity))
+        print_line("Added identity %s. It has no key: its jobs use --oidc-token-file.",
+                   call->arguments[0]);
+    return true;
 }
 
 static bool handle_identity_rotate(struct call *call, struct err *err)
@@ -125,16 +138,24 @@ static bool handle_identity_remove(struct call *call, struct err *err)
     NUMBER("max-uses", "max_uses", "The most requests of all an agent's tokens together"), \
     RATE("How fast they may come, as in 1000/day")
 
+#define TRUST_FLAGS \
+    TEXT("oidc-issuer", "URL", NULL, "Have no key, and trust this issuer's OIDC tokens"), \
+    TEXT("oidc-audience", "TEXT", NULL, "The audience that they must name"), \
+    LIST("oidc-claim", "NAME=VALUE", NULL, "A claim that they must have; '*' may end it"), \
+    LIST("oidc-job-claim", "NAME", NULL, "A claim that tells one job from another"), \
+    TEXT("oidc-jwks", "PATH", NULL, "The issuer's public keys, in place of discovery")
+
 const struct command identity_commands[] = {
     {
         .name = "identity add",
-        .summary = "Make a key for another caller of the admin API",
+        .summary = "Add another caller of the admin API, with a key or by OIDC",
         .arguments = { "NAME" },
         .flags = FLAGS(
             REQUIRED("role", "admin|auditor|approver|agent", "role", "What it may do"),
             LIST("scope", "SCOPE", "scopes", "A scope on which an agent may ask for tokens"),
             IDENTITY_LIMIT_FLAGS,
             DURATION("expires-in", "expires_in_seconds", "When the key expires (default: never)"),
+            TRUST_FLAGS,
             REASON),
         .details = "The key is printed once, alone on standard output.\n",
         .example = "(umask 077; locum identity add ci --role agent --scope github:read >ci.key)",
@@ -152,16 +173,18 @@ const struct command identity_commands[] = {
         .handle = handle_identity_show,
     }, {
         .name = "identity edit",
-        .summary = "Change the scopes or limits of an agent identity",
+        .summary = "Change the scopes, limits or trust of an agent identity",
         .arguments = { "NAME" },
         .flags = FLAGS(
             LIST("add-scope", "SCOPE", NULL, "Add a scope"),
             LIST("remove-scope", "SCOPE", NULL, "Remove one"),
             LIST("scope", "SCOPE", NULL, "Replace them all"),
             IDENTITY_LIMIT_FLAGS,
-            LIST("clear", "max-uses|rate", NULL, "Remove that limit"),
+            TRUST_FLAGS,
+            LIST("clear", "max-uses|rate|oidc-job-claim|oidc-jwks", NULL, "Remove that setting"),
             NUMBER("if-version", "version", "Fail unless the identity is at this version"),
             REASON),
+        .details = "--oidc-claim replaces all of the claims. A new trust revokes its tokens.\n",
         .example = "locum identity edit ci --add-scope anthropic",
         .handle = handle_identity_edit,
     }, {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "clients/api.h"
 #include "clients/cli/complete.h"
 #include "clients/cli/help.h"
 #include "clients/cli/names.h"
@@ -37,7 +38,8 @@ static bool run(const struct command *command, char **words, bool json, int *exi
     call.json = call.json || json;
     if (call.help) {
         help_print_command(command);
-    } else if (!command->handle(&call, err)) {
+    } else if (!api_use_oidc_token(call_text(&call, "oidc-token-file"), err) ||
+               !command->handle(&call, err)) {
         names_suggest(err);
         return false;
     }

@@ -32,6 +32,7 @@ static const struct term variables[] = {
     { "LOCUM_HOME", "One folder for all of the local daemon's files." },
     { "LOCUM_URL", "Use the broker at this URL, and start nothing." },
     { "LOCUM_KEY_FILE", "A file with an identity's key. It goes with LOCUM_URL." },
+    { "LOCUM_OIDC_TOKEN_FILE", "A file with a workload's OIDC token, in place of LOCUM_KEY_FILE." },
     { "LOCUM_CA_FILE", "The CA of that broker's certificate, in place of the system's roots." },
     { "NO_COLOR", "Unless it is empty, print no colour." },
     { "COLUMNS", "Fit tables to this width, in place of the terminal's." },

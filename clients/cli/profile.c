@@ -48,7 +48,8 @@ static bool add_setting(struct call *call, const char *key, const json_t *value,
         err_set(err, &ERR_INVALID, "unknown key '%.64s'", key);
         return fail_hint(err, "The keys are the flags of 'locum run', without their dashes.");
     }
-    if (strcmp(key, "profile") == 0 || strcmp(key, "no-sandbox") == 0) {
+    if (strcmp(key, "profile") == 0 || strcmp(key, "no-sandbox") == 0 ||
+        strcmp(key, "oidc-token-file") == 0) {
         err_set(err, &ERR_INVALID, "'%s' cannot be saved", key);
         return fail_hint(err, "Give --%s on the command line.", key);
     }

@@ -59,6 +59,7 @@ static const struct field details[] = {
     { "Subject", "subject", NULL },
     { "Parent", "parent_id", NULL },
     { "Issued by", "actor", NULL },
+    { "Job", "job_id", NULL },
     { "Reason", "reason", NULL },
     { "Issued", "created_at", format_time },
     { "TTL", "ttl_seconds", format_seconds },
@@ -261,13 +262,15 @@ const struct command token_commands[] = {
             TEXT("subject", "NAME", "subject", "Only those for this subject"),
             TEXT("scope", "SCOPE", "scope", "Only those that hold this scope"),
             TEXT("parent", "ID", "parent_id", "Only this token's children"),
-            NUMBER("limit", NULL, "Stop after this many")),
+            NUMBER("limit", NULL, "Stop after this many"),
+            OIDC_TOKEN_FILE),
         .example = "locum token list --state active --scope github:read",
         .handle = handle_token_list,
     }, {
         .name = "token show",
         .summary = "Show all of a token but its strings",
         .arguments = { "ID" },
+        .flags = FLAGS(OIDC_TOKEN_FILE),
         .example = "locum token show tok_8f3kq2m9x7c4v1b6n5zd",
         .handle = handle_token_show,
     }, {
@@ -276,6 +279,7 @@ const struct command token_commands[] = {
         .arguments = { "ID" },
         .flags = FLAGS(
             DURATION("ttl", "ttl_seconds", "How long from now (default: as issued)"),
+            OIDC_TOKEN_FILE,
             REASON),
         .example = "locum token renew tok_8f3kq2m9x7c4v1b6n5zd --ttl 30m",
         .handle = handle_token_renew,
@@ -287,6 +291,7 @@ const struct command token_commands[] = {
             TEXT("subject", "NAME", "subject", "Every token for this subject"),
             TEXT("scope", "SCOPE", "scope", "Every token that holds this scope"),
             SWITCH("all", "Every token"),
+            OIDC_TOKEN_FILE,
             REASON),
         .details = "Give an ID, or --all, or --subject, --scope or both.\n",
         .example =

@@ -135,6 +135,7 @@ static const char *const path_variables[] = {
     "GH_CONFIG_DIR",
     "NETRC",
     "LOCUM_KEY_FILE",
+    "LOCUM_OIDC_TOKEN_FILE",
 };
 
 /* The host runs these unasked. They matter only when the home folder is writable. */
