@@ -25,7 +25,7 @@ def test_a_restart_and_a_new_key_mint_nothing_and_keep_the_login(own):
 def test_stopping_lets_a_refresh_finish(own):
     own.add().begin_held_at_issuer()
     broker, injector = own.locum.pids
-    own.locum.signal("broker", signal.SIGTERM)
+    own.locum.signal("broker", signal.SIGINT)
     wait_until(lambda: not is_running(injector), "the injector to stop")
     own.issuer.gate.set()
     wait_until(lambda: not is_running(broker), "the broker to stop")
@@ -34,7 +34,7 @@ def test_stopping_lets_a_refresh_finish(own):
     own.force_refresh()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_silent_issuer_holds_up_neither_a_stop_nor_the_next_broker(own, ending):
     own.add("client_credentials").issuer.answer_next(Exchange.hang)
     own.begin()
