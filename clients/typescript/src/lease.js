@@ -69,8 +69,10 @@ export class Lease {
   /** @param {Record<string, unknown>} request */
   async issue(request) {
     const environment = { ca_file: this.#caAt, stubs_at: this.#stubsAt };
-    const { certificate } = await this.#transport.call("GET", "/v1/ca");
-    this.#token = await this.#transport.call("POST", "/v1/tokens", { ...request, environment });
+    const options = { parentId: request.parent_id };
+    const { certificate } = await this.#transport.call("GET", "/v1/ca", {}, options);
+    const members = { ...request, environment };
+    this.#token = await this.#transport.call("POST", "/v1/tokens", members, options);
 
     const { variables } = this;
     const caVariables = Object.keys(variables).filter((name) => variables[name] === this.#caAt);
@@ -138,9 +140,12 @@ export class Lease {
    * @param {Record<string, unknown>} members
    * @param {AbortSignal} [signal]
    */
-  #post(action, members, signal) {
+  async #post(action, members, signal) {
     const options = { timeoutMs: CALL_MS, start: false, signal };
-    return this.#transport.call("POST", itemPath("tokens", this.id, action), members, options);
+    const path = itemPath("tokens", this.id, action);
+    const token = await this.#transport.call("POST", path, members, options);
+    if (action === "/revoke") this.#transport.forget(this.id);
+    return token;
   }
 
   /**

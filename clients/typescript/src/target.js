@@ -16,7 +16,7 @@ import { ConfigurationError, UnavailableError, codeOf } from "./errors.js";
  * @typedef {{ options: RequestOptions, release?: () => void }} Route
  */
 
-const OPTIONS = ["url", "key", "caFile", "timeoutSeconds", "catchSignals"];
+const OPTIONS = ["url", "key", "oidcTokenFile", "caFile", "timeoutSeconds", "catchSignals"];
 const SOCKET_PATH_MAX_BYTES = 107;
 
 /**
@@ -119,45 +119,88 @@ function readCa(path) {
   }
 }
 
-/** A broker on TCP, with an identity's key. */
+/** @param {string} path */
+function readText(path) {
+  const bytes = readFileSync(path);
+  return bytes.toString(bytes[0] === 0xff ? "utf16le" : "utf8").trim();
+}
+
+/** Read for each call, since a kubelet replaces it. If it goes, the last token stays. */
+class OidcTokenFile {
+  #path;
+  #token = "";
+
+  /** @param {string} path */
+  constructor(path) {
+    const hint = "Name a file with the JWT alone: three parts with dots between.";
+    this.#path = resolve(path);
+    try {
+      this.#load();
+    } catch (error) {
+      // Without the path, as it may be the token itself.
+      throw refusal(`cannot read the OIDC token's file: ${codeOf(error)}`, hint);
+    }
+    if (!this.#token) throw refusal("the OIDC token's file does not hold one", hint);
+  }
+
+  #load() {
+    const text = readText(this.#path);
+    if (/^[\w-]+\.[\w-]+\.[\w-]+$/.test(text)) this.#token = text;
+  }
+
+  read() {
+    try {
+      if (statSync(this.#path).isFile()) this.#load(); // a pipe can be read only once
+    } catch {
+      // The broker will say so if the last token has expired.
+    }
+    return this.#token;
+  }
+}
+
+/** A broker on TCP, with an identity's key or a workload's OIDC token. */
 export class RemoteBroker {
   #options;
   #prefix;
+  #key;
   hint = "Check the URL, and that the broker is running.";
 
   /**
    * @param {string} text
-   * @param {string} key
+   * @param {string | OidcTokenFile} key
    * @param {string} [caFile]
    */
   constructor(text, key, caFile) {
     const url = parseUrl(text);
     const { protocol, hostname, port } = urlToHttpOptions(url);
-    if (!/^[\w.~+-]+$/.test(key.trim())) {
+    if (!(key instanceof OidcTokenFile) && !/^[\w.~+-]+$/.test(key.trim())) {
       throw refusal("that is not a key", "Use the line that 'locum identity add' printed.");
     }
     const ca = caFile && protocol === "https:" ? readCa(caFile) : undefined;
-    const headers = { Authorization: `Bearer ${key.trim()}` };
+    this.#key = key;
     // NODE_TLS_REJECT_UNAUTHORIZED must not expose the key.
-    this.#options = { protocol, hostname, port, ca, headers, rejectUnauthorized: true };
+    this.#options = { protocol, hostname, port, ca, rejectUnauthorized: true };
     this.#prefix = url.pathname.replace(/\/$/, "");
     this.name = `the broker at ${text}`;
   }
 
   /**
    * @param {string} path
+   * @param {string} [renewalKey]
    * @returns {Route}
    */
-  route(path) {
-    return { options: { ...this.#options, path: this.#prefix + path } };
+  route(path, renewalKey) {
+    const own = this.#key;
+    const key = renewalKey ?? (own instanceof OidcTokenFile ? own.read() : own.trim());
+    const headers = { Authorization: `Bearer ${key}` };
+    return { options: { ...this.#options, headers, path: this.#prefix + path } };
   }
 }
 
 /** @param {string} path */
 function readKey(path) {
   try {
-    const bytes = readFileSync(path);
-    return bytes.toString(bytes[0] === 0xff ? "utf16le" : "utf8");
+    return readText(path);
   } catch (error) {
     // Without the path, as the variable may have been given the key itself.
     throw refusal(
@@ -169,23 +212,37 @@ function readKey(path) {
 
 /** @param {Api.Options} options */
 export function findTarget(options) {
-  const { LOCUM_URL, LOCUM_KEY_FILE, LOCUM_CA_FILE } = process.env;
+  const { LOCUM_URL, LOCUM_KEY_FILE, LOCUM_OIDC_TOKEN_FILE, LOCUM_CA_FILE } = process.env;
   // With a misspelt option or half of a pair ignored, it would run as the local admin.
   if (Object.keys(options).some((name) => !OPTIONS.includes(name))) {
     throw refusal("there is an unknown option", `The options are ${OPTIONS.join(", ")}.`);
+  }
+  const caFile = options.caFile ?? (options.url === undefined ? LOCUM_CA_FILE : undefined);
+  if (options.oidcTokenFile !== undefined) {
+    const url = options.url ?? LOCUM_URL;
+    if (!url || options.key !== undefined) {
+      throw refusal("oidcTokenFile needs a URL, and no key", "Give url, or set LOCUM_URL.");
+    }
+    return new RemoteBroker(url, new OidcTokenFile(options.oidcTokenFile), caFile);
   }
   if (options.url !== undefined || options.key !== undefined) {
     if (!options.url || !options.key) {
       throw refusal("url and key go together", "Give both, or neither.");
     }
-    return new RemoteBroker(options.url, options.key, options.caFile);
+    return new RemoteBroker(options.url, options.key, caFile);
+  }
+  if (LOCUM_KEY_FILE && LOCUM_OIDC_TOKEN_FILE) {
+    throw refusal("both LOCUM_KEY_FILE and LOCUM_OIDC_TOKEN_FILE are set", "Unset one.");
+  }
+  if (LOCUM_URL && LOCUM_OIDC_TOKEN_FILE) {
+    return new RemoteBroker(LOCUM_URL, new OidcTokenFile(LOCUM_OIDC_TOKEN_FILE), caFile);
   }
   if (LOCUM_URL && LOCUM_KEY_FILE) {
-    return new RemoteBroker(LOCUM_URL, readKey(LOCUM_KEY_FILE), options.caFile ?? LOCUM_CA_FILE);
+    return new RemoteBroker(LOCUM_URL, readKey(LOCUM_KEY_FILE), caFile);
   }
-  if (LOCUM_URL || LOCUM_KEY_FILE) {
+  if (LOCUM_URL || LOCUM_KEY_FILE || LOCUM_OIDC_TOKEN_FILE) {
     throw refusal(
-      "only one of LOCUM_URL and LOCUM_KEY_FILE is set",
+      "only one of LOCUM_URL and LOCUM_KEY_FILE (or LOCUM_OIDC_TOKEN_FILE) is set",
       "Set both to use another broker, or neither for the local daemon.",
     );
   }

@@ -22,6 +22,7 @@ import { LocalDaemon } from "./target.js";
  * @property {number} [timeoutMs]
  * @property {boolean} [start] whether a local daemon that is stopped is started
  * @property {AbortSignal} [signal]
+ * @property {unknown} [parentId] the token on whose behalf it is made, if the path names none
  */
 
 const ANSWER_MAX_BYTES = 256 << 20;
@@ -110,6 +111,11 @@ export class Transport {
   #calls = 0;
   /** @type {(() => void)[]} */
   #queue = [];
+  /**
+   * By token id. They outlast the OIDC token, and are kept from whatever sees a lease.
+   * @type {Map<unknown, string>}
+   */
+  #renewalKeys = new Map();
 
   /**
    * @param {LocalDaemon | RemoteBroker} target
@@ -136,7 +142,23 @@ export class Transport {
     const { status, text } = await (members.wait ? send() : this.#inTurn(send));
     const answer = status === 204 ? {} : parseObject(text);
     if (status < 200 || status > 299 || !answer) throw fromAnswer(status, answer);
+    if (answer.renewal_key) this.#renewalKeys.set(answer.id, answer.renewal_key);
+    delete answer.renewal_key;
     return answer;
+  }
+
+  /** @param {string} tokenId */
+  forget(tokenId) {
+    this.#renewalKeys.delete(tokenId);
+  }
+
+  /**
+   * @param {string} path
+   * @param {unknown} [parentId]
+   */
+  #route(path, parentId) {
+    const id = /^\/v1\/(?:tokens|runs)\/(\w+)/.exec(path)?.[1] ?? parentId;
+    return this.#target.route(path, this.#renewalKeys.get(id));
   }
 
   /**
@@ -150,7 +172,7 @@ export class Transport {
   static postAllSync(posts, members, timeout) {
     const calls = posts.flatMap(({ transport, path }, index) => {
       try {
-        return [{ index, ...transport.#target.route(path) }];
+        return [{ index, ...transport.#route(path) }];
       } catch {
         return [];
       }
@@ -179,7 +201,7 @@ export class Transport {
     const query = hasBody ? "" : queryOf(members);
     let route;
     try {
-      route = target.route(path + query);
+      route = this.#route(path + query, options.parentId);
       return await exchange({ ...route.options, method, timeout, signal, agent: false }, body);
     } catch (error) {
       signal?.throwIfAborted();

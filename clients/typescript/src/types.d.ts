@@ -7,6 +7,8 @@ export interface Options {
   url?: string;
   /** An identity's key. */
   key?: string;
+  /** In place of `key`: a file with a CI job's or a pod's OIDC token. */
+  oidcTokenFile?: string;
   /** The CA of the broker's own certificate. */
   caFile?: string;
   /** How long a call waits for the broker: 60 unless given. */
@@ -188,6 +190,8 @@ export interface Token {
   id: string;
   state: "active" | "expired" | "revoked";
   parent_id: string | null;
+  /** Only if a workload asked for it. */
+  job_id?: string;
   subject: string;
   actor: string;
   reason: string | null;

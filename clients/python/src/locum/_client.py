@@ -18,6 +18,8 @@ _TAIL_WAIT_SECONDS = 25
 class Locum:
     """A broker: the one at `url`, else at LOCUM_URL, else the local daemon. Threads may share it.
 
+    A CI job or a pod gives `oidc_token_file` in place of `key`.
+
     `ca_file` is the CA of the broker's own certificate. Unless `catch_signals` is false, a SIGTERM
     or SIGHUP that would have ended the process at once first revokes the open leases.
     """
@@ -27,11 +29,13 @@ class Locum:
         url: str | None = None,
         key: str | None = None,
         *,
+        oidc_token_file: StrPath | None = None,
         ca_file: StrPath | None = None,
         timeout_seconds: float = 60,
         catch_signals: bool = True,
     ) -> None:
-        self._transport = Transport(find_target(url, key, ca_file), timeout_seconds)
+        target = find_target(url, key, ca_file, oidc_token_file)
+        self._transport = Transport(target, timeout_seconds)
         if catch_signals:
             _ending.catch_signals()
 

@@ -147,10 +147,10 @@ class Lease:
         self._ca_at = os.fspath(self._ca_at or self.ca_file)
         self._stubs_at = os.fspath(self._stubs_at or self.stubs)
         environment = {"ca_file": self._ca_at, "stubs_at": self._stubs_at}
-        root = self._transport.call("GET", "/v1/ca")["certificate"]
-        self._token = self._transport.call(
-            "POST", "/v1/tokens", {**self._request, "environment": environment}
-        )
+        request = {**self._request, "environment": environment}
+        parent_id = request.get("parent_id")
+        root = self._transport.call("GET", "/v1/ca", parent_id=parent_id)["certificate"]
+        self._token = self._transport.call("POST", "/v1/tokens", request, parent_id=parent_id)
 
         ca_variables = [name for name, value in self.variables.items() if value == self._ca_at]
         _files.write(self.ca_file, _files.ca_bundle(root, ca_variables), 0o644)
@@ -160,7 +160,10 @@ class Lease:
     def _post(self, action: str, reason: str | None = None) -> Any:
         """Never starts a daemon: whoever stopped it meant to."""
         path, timeout = item_path("tokens", self.id, action), _CALL_SECONDS
-        return self._transport.call("POST", path, {"reason": reason}, timeout=timeout, start=False)
+        token = self._transport.call("POST", path, {"reason": reason}, timeout=timeout, start=False)
+        if action == "/revoke":
+            self._transport.forget(self.id)
+        return token
 
     def _wait(self, seconds: float) -> bool:
         """Watches both clocks, since the steady one stands still while a machine sleeps."""

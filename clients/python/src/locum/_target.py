@@ -1,5 +1,6 @@
 """Which broker to use, by the rules of the command line (docs/cli.md, "Which broker")."""
 
+import contextlib
 import ipaddress
 import os
 import re
@@ -15,7 +16,7 @@ from ._errors import ConfigurationError, UnavailableError
 
 StrPath = str | os.PathLike[str]
 
-_KEY_FILE_MAX_BYTES = 4096
+_KEY_FILE_MAX_BYTES = 65536
 _SOCKET_PATH_MAX_BYTES = 107
 
 
@@ -43,12 +44,14 @@ class LocalDaemon:
     hint = "See 'locum status'."
 
     def __init__(self) -> None:
-        self.headers: dict[str, str] = {}
         self._path = _admin_socket()
         self._environ = dict(os.environ)  # so that the daemon that is started is this one
         if os.environ.get("LOCUM_HOME"):
             self._environ["LOCUM_HOME"] = str(self._path.parents[1])
         self.name = f"the daemon at {self._path}"
+
+    def headers(self) -> dict[str, str]:
+        return {}
 
     def connect(self, timeout: float, start: bool) -> HTTPConnection:
         connection = HTTPConnection("localhost")
@@ -127,19 +130,52 @@ def _parse_url(text: str) -> SplitResult:
     return url
 
 
+def _read_text(path: StrPath) -> str:
+    with open(path, "rb") as file:
+        data = file.read(_KEY_FILE_MAX_BYTES)
+    is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+
+
+class OidcTokenFile:
+    """Read for each call, since a kubelet replaces it. If it goes, the last token stays."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path = os.path.abspath(path)
+        self._token = ""
+        hint = "Name a file with the JWT alone: three parts with dots between."
+        try:
+            self._load()
+        except OSError as error:
+            # Without the path, as it may be the token itself.
+            raise _refuse(f"cannot read the OIDC token's file: {error.strerror}", hint) from None
+        if not self._token:
+            raise _refuse("the OIDC token's file does not hold one", hint)
+
+    def _load(self) -> None:
+        text = _read_text(self._path)
+        if re.fullmatch(r"[\w-]+\.[\w-]+\.[\w-]+", text, re.ASCII):
+            self._token = text
+
+    def read(self) -> str:
+        with contextlib.suppress(OSError):
+            if os.path.isfile(self._path):  # a pipe can be read only once
+                self._load()
+        return self._token
+
+
 class RemoteBroker:
-    """A broker on TCP, with an identity's key."""
+    """A broker on TCP, with an identity's key or a workload's OIDC token."""
 
     hint = "Check the URL, and that the broker is running."
 
-    def __init__(self, url: str, key: str, ca_file: StrPath | None) -> None:
+    def __init__(self, url: str, key: str | OidcTokenFile, ca_file: StrPath | None) -> None:
         self._url = _parse_url(url)
         self.name = f"the broker at {url}"
         self.prefix = self._url.path.removesuffix("/")
-        key = key.strip()
-        if not re.fullmatch(r"[\w.~+-]+", key, re.ASCII):
+        self._key = key.strip() if isinstance(key, str) else key
+        if isinstance(self._key, str) and not re.fullmatch(r"[\w.~+-]+", self._key, re.ASCII):
             raise _refuse("that is not a key", "Use the line that 'locum identity add' printed.")
-        self.headers = {"Authorization": f"Bearer {key}"}
         try:
             is_tls = self._url.scheme == "https"
             self._context = ssl.create_default_context(cafile=ca_file) if is_tls else None
@@ -149,6 +185,10 @@ class RemoteBroker:
                 "Name a PEM file with the CA of the broker's certificate.",
             ) from None
 
+    def headers(self) -> dict[str, str]:
+        key = self._key if isinstance(self._key, str) else self._key.read()
+        return {"Authorization": f"Bearer {key}"}
+
     def connect(self, timeout: float, start: bool) -> HTTPConnection:
         if self._context:
             return HTTPSConnection(self._url.netloc, timeout=timeout, context=self._context)
@@ -157,33 +197,44 @@ class RemoteBroker:
 
 def _read_key(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            data = file.read(_KEY_FILE_MAX_BYTES)
+        return _read_text(path)
     except OSError as error:
         # Without the path, as the variable may have been given the key itself.
         raise _refuse(
             f"cannot read the file that LOCUM_KEY_FILE names: {error.strerror}",
             "It names a file with the one line that 'locum identity add' printed.",
         ) from None
-    is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+
+
+def _find_caller() -> str | OidcTokenFile:
+    key_file, oidc_file = os.environ.get("LOCUM_KEY_FILE"), os.environ.get("LOCUM_OIDC_TOKEN_FILE")
+    if key_file and oidc_file:
+        raise _refuse("both LOCUM_KEY_FILE and LOCUM_OIDC_TOKEN_FILE are set", "Unset one.")
+    return OidcTokenFile(oidc_file) if oidc_file else _read_key(key_file or "")
 
 
 def find_target(
-    url: str | None, key: str | None, ca_file: StrPath | None
+    url: str | None, key: str | None, ca_file: StrPath | None, oidc_token_file: StrPath | None
 ) -> LocalDaemon | RemoteBroker:
+    if url is None and key is None:
+        ca_file = ca_file or os.environ.get("LOCUM_CA_FILE") or None
     # With half of a pair ignored, a program meant to be an agent would run as the local admin.
+    if oidc_token_file is not None:
+        url = os.environ.get("LOCUM_URL") if url is None else url
+        if not url or key is not None:
+            raise _refuse("oidc_token_file needs a URL, and no key", "Give url, or set LOCUM_URL.")
+        return RemoteBroker(url, OidcTokenFile(oidc_token_file), ca_file)
     if url is not None or key is not None:
         if not url or not key:
             raise _refuse("url and key go together", "Give both, or neither.")
         return RemoteBroker(url, key, ca_file)
-    url, key_file = os.environ.get("LOCUM_URL"), os.environ.get("LOCUM_KEY_FILE")
-    if url and key_file:
-        ca_file = ca_file or os.environ.get("LOCUM_CA_FILE") or None
-        return RemoteBroker(url, _read_key(key_file), ca_file)
-    if url or key_file:
+    url = os.environ.get("LOCUM_URL")
+    has_caller = os.environ.get("LOCUM_KEY_FILE") or os.environ.get("LOCUM_OIDC_TOKEN_FILE")
+    if url and has_caller:
+        return RemoteBroker(url, _find_caller(), ca_file)
+    if url or has_caller:
         raise _refuse(
-            "only one of LOCUM_URL and LOCUM_KEY_FILE is set",
+            "only one of LOCUM_URL and LOCUM_KEY_FILE (or LOCUM_OIDC_TOKEN_FILE) is set",
             "Set both to use another broker, or neither for the local daemon.",
         )
     return LocalDaemon()

@@ -32,11 +32,16 @@ def _query_text(value: object) -> str:
 
 
 class Transport:
-    """Each call has a connection of its own, so threads share nothing and none is sent twice."""
+    """Each call has a connection of its own, so none is sent twice or waits for another."""
 
     def __init__(self, target: LocalDaemon | RemoteBroker, timeout: float) -> None:
         self._target = target
         self.timeout = timeout
+        # By token id. They outlast the OIDC token, and are kept from whatever sees a lease.
+        self._renewal_keys: dict[str, str] = {}
+
+    def forget(self, token_id: str) -> None:
+        self._renewal_keys.pop(token_id, None)
 
     def call(
         self,
@@ -46,15 +51,22 @@ class Transport:
         *,
         timeout: float | None = None,
         start: bool = True,
+        parent_id: object = None,
     ) -> Any:
-        """start: whether a local daemon that is stopped is started."""
+        """start: whether a local daemon that is stopped is started.
+
+        parent_id: the token on whose behalf the call is made, if the path names none.
+        """
         if not re.fullmatch(r"/[!-~]*", path):
             raise InvalidRequestError(
                 "invalid_request", "the path must be like /v1/status, encoded"
             )
         members = members or {}
         target = self._target
-        headers, body = {**target.headers, "Connection": "close"}, None
+        named = re.fullmatch(r"/v1/(?:tokens|runs)/(\w+)(/\w+)?", path)
+        key = self._renewal_keys.get(named[1] if named else str(parent_id))
+        login = {"Authorization": f"Bearer {key}"} if key else target.headers()
+        headers, body = {**login, "Connection": "close"}, None
         if method not in ("GET", "DELETE"):
             headers["Content-Type"] = "application/json"
             body = json.dumps(dict(members)).encode()
@@ -82,4 +94,6 @@ class Transport:
             answer = None
         if status // 100 != 2 or not isinstance(answer, dict):
             raise from_answer(status, answer)
+        if "renewal_key" in answer:
+            self._renewal_keys[answer["id"]] = answer.pop("renewal_key")
         return answer
