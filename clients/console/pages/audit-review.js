@@ -8,6 +8,7 @@ import { inlineForm, nameLink, selectField, timeField } from "../lib/form.js";
 import { count, fullDate, plural, sentence } from "../lib/format.js";
 import { go, href } from "../lib/router.js";
 import { badge, button, card, chips, exactTime, notice, problem, table } from "../lib/ui.js";
+import { claimsOf } from "./identity-forms.js";
 import { ruleGroups } from "./scopes.js";
 
 /** @typedef {Record<string, any>} Row */
@@ -182,7 +183,14 @@ function rights({ access, scopes, secrets }) {
       listing(
         "Access",
         [
-          words("Identity", "identity"),
+          {
+            title: "Identity",
+            class: "wide",
+            cell: ({ identity, oidc }) => [
+              identity,
+              oidc && h("div", { class: "muted" }, [oidc.issuer, ...claimsOf(oidc)].join(", ")),
+            ],
+          },
           { title: "Role", cell: ({ role }) => badge(role, "info") },
           {
             title: "Scope",

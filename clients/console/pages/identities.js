@@ -21,6 +21,7 @@ import {
 import {
   ROLES,
   addIdentity,
+  claimsOf,
   editIdentity,
   removeIdentity,
   rotateKey,
@@ -46,7 +47,25 @@ function stateOf({ disabled, expires_at: expiry }) {
 }
 
 /** @param {Identity} identity */
-const expiryOf = (identity) => (identity.expires_at ? time(identity.expires_at) : "Never");
+function expiryOf({ oidc, expires_at: expiry }) {
+  if (oidc) return "No key: OIDC";
+  return expiry ? time(expiry) : "Never";
+}
+
+/** @param {import("./identity-forms.js").Trust} trust */
+function trustCard(trust) {
+  const keyNames = trust.jwks?.keys.map(({ kid }) => kid ?? "(unnamed)");
+  return card(
+    "Trusted OIDC tokens",
+    facts([
+      ["Issuer", trust.issuer],
+      ["Audience", trust.audience],
+      ["Claims", claimsOf(trust).map((claim) => h("div", { class: "mono" }, claim))],
+      ["A job is", trust.job_claims?.join(", ") || "One OIDC token"],
+      ["Keys", keyNames?.join(", ") ?? "By discovery"],
+    ]),
+  );
+}
 
 /**
  * @param {Page} page
@@ -92,7 +111,7 @@ async function renderList(page) {
     root,
     header(
       "Identities",
-      "The people and orchestrators that hold a key to this broker.",
+      "The people, orchestrators and jobs that may call this broker.",
       me.role === "admin" &&
         button("Add an identity", async () => (await addIdentity()) && reload(), "primary"),
     ),
@@ -147,7 +166,7 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
       me.role === "admin" &&
         name !== me.name && [
           isAgent && action("Edit", editIdentity),
-          action("New key", rotateKey),
+          !identity.oidc && action("New key", rotateKey),
           action(identity.disabled ? "Enable" : "Disable", toggleIdentity),
           button("Remove", () => removeIdentity(identity), "danger"),
         ],
@@ -173,6 +192,7 @@ async function renderIdentity({ root, me, arg, signal, reload }) {
         ["Added", time(identity.created_at)],
       ]),
     ),
+    identity.oidc && trustCard(identity.oidc),
     card(
       "Latest activity",
       events.length > 0

@@ -17,8 +17,15 @@ import { copyable, notice, toast } from "../lib/ui.js";
 
 /**
  * @typedef {{
+ *   issuer: string, audience: string, claims: Record<string, string | string[]>,
+ *   job_claims?: string[], jwks?: { keys: { kid?: string }[] }
+ * }} Trust
+ */
+/**
+ * @typedef {{
  *   id: string, name: string, version: number, role: string, disabled: boolean, damaged?: boolean, scopes: string[],
- *   max_uses: number | null, uses_left: number | null, rate: string | null, expires_at: string | null, created_at: string
+ *   max_uses: number | null, uses_left: number | null, rate: string | null, expires_at: string | null, created_at: string,
+ *   oidc?: Trust
  * }} Identity
  */
 
@@ -29,6 +36,11 @@ export const ROLES = {
   auditor: "reads, and changes nothing",
   admin: "does everything",
 };
+
+/** @param {Trust} trust */
+export function claimsOf({ claims }) {
+  return Object.entries(claims).map(([name, values]) => `${name} = ${[values].flat().join(" or ")}`);
+}
 
 /** @param {Partial<Identity>} identity */
 async function grantFields(identity) {
@@ -148,11 +160,11 @@ export function rotateKey({ name }) {
 }
 
 /** @param {Identity} identity */
-export function toggleIdentity({ name, disabled }) {
+export function toggleIdentity({ name, disabled, oidc }) {
   const verb = disabled ? "Enable" : "Disable";
   const effect = disabled
-    ? "Its key works again. Its old tokens stay revoked."
-    : "Its key is refused, and its tokens and sessions end.";
+    ? `${oidc ? "Its jobs are let in" : "Its key works"} again. Its old tokens stay revoked.`
+    : `${oidc ? "Its jobs are" : "Its key is"} refused, and its tokens and sessions end.`;
   const reason = reasonField();
   return ask({
     title: `${verb} ${name}?`,
