@@ -101,6 +101,8 @@ static void receive(struct conn *conn)
     ssize_t len = recv(conn->fd, conn->loop->wire, sizeof(conn->loop->wire), 0);
 
     if (len > 0) {
+        /* A thread can stall at any point. The lease must still hold after these bytes came. */
+        loop_update_time(conn->loop);
         take_in(conn, slice_make(conn->loop->wire, (size_t)len));
     } else if (len == 0) {
         conn->active_ms = conn->loop->now_ms;
