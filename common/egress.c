@@ -53,8 +53,7 @@ static const char *special_kind(const struct address *address)
     return "a reserved";
 }
 
-/* A NAT64 gateway forwards to the IPv4 address in the last four bytes, so that is judged. */
-static struct address without_nat64(const struct address *address)
+struct address egress_without_nat64(const struct address *address)
 {
     static const struct address_range nat64 = { { 0x00, 0x64, 0xFF, 0x9B }, 96 };
     struct address plain = *address;
@@ -80,16 +79,22 @@ bool egress_is_own(const struct egress *egress, const struct address *address, b
     return false;
 }
 
+void egress_describe_own(struct err *err)
+{
+    err_set(err, &ERR_ADDRESS_BLOCKED, "that address is one of Locum's own ports");
+    err_set_hint(err, "No setting opens those. Check the URL.");
+}
+
 bool egress_permits(const struct egress *egress, const struct address *address, bool is_local,
                     struct err *err)
 {
-    struct address plain = without_nat64(address);
+    struct address plain = egress_without_nat64(address);
     const char *kind = special_kind(&plain);
     char text[ADDRESS_TEXT_SIZE];
 
     if (egress_is_own(egress, &plain, is_local)) {
-        err_set(err, &ERR_ADDRESS_BLOCKED, "that address is one of Locum's own ports");
-        return fail_hint(err, "No setting opens those. Check the URL.");
+        egress_describe_own(err);
+        return false;
     }
     if (!kind)
         return true;

@@ -45,6 +45,12 @@ const struct egress_mapping *egress_find_mapping(const struct egress *egress,
 MUST_USE bool egress_known_address(const struct egress *egress, const struct origin *origin,
                                    struct address *out);
 
+/* A NAT64 gateway forwards to the IPv4 address in the last four bytes, so that is judged. */
+struct address egress_without_nat64(const struct address *address);
+
+/* The refusal of one of Locum's listeners. */
+void egress_describe_own(struct err *err);
+
 /* Whether address is one of Locum's listeners. is_local: as below. */
 bool egress_is_own(const struct egress *egress, const struct address *address, bool is_local);
 

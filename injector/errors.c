@@ -6,6 +6,7 @@ const struct err_kind ERR_PAYLOAD_HASH = { "payload_hash_mismatch", 400 };
 const struct err_kind ERR_URL_EXPIRED = { "url_expired", 403 };
 const struct err_kind ERR_CLIENT_GONE = { "client_gone", 400 };
 const struct err_kind ERR_WRONG_SANDBOX = { "wrong_sandbox", 403 };
+const struct err_kind ERR_OUTSIDE_ENROLMENT = { "outside_enrolment", 403 };
 const struct err_kind ERR_PROXY_PASSWORD_MISSING = { "token_missing", 407 };
 const struct err_kind ERR_REQUEST_TIMEOUT = { "request_timeout", 408 };
 const struct err_kind ERR_HEADERS_TOO_LARGE = { "headers_too_large", 431 };

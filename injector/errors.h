@@ -8,6 +8,7 @@ extern const struct err_kind ERR_PAYLOAD_HASH;
 extern const struct err_kind ERR_URL_EXPIRED;
 extern const struct err_kind ERR_CLIENT_GONE; /* only ever recorded */
 extern const struct err_kind ERR_WRONG_SANDBOX;
+extern const struct err_kind ERR_OUTSIDE_ENROLMENT;
 extern const struct err_kind ERR_PROXY_PASSWORD_MISSING;
 extern const struct err_kind ERR_REQUEST_TIMEOUT;
 extern const struct err_kind ERR_HEADERS_TOO_LARGE;

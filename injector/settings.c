@@ -53,6 +53,23 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
     return log_level_parse(level, &out->log_level) || fail(err, &ERR_INVALID, "unknown log level");
 }
 
+void settings_from_config(const struct config *config, struct settings *out)
+{
+    *out = (struct settings){
+        .threads = (size_t)config->injector.threads,
+        .spool_limit = (size_t)config->injector.spool_limit_mb * MIB,
+        .log_level = config->log_level,
+        .timeouts = { config->injector.connect_ms, config->injector.first_byte_ms,
+                      config->injector.idle_ms, config->injector.header_ms },
+        .cert_file = config->injector.cert_file,
+        .key_file = config->injector.key_file,
+        .egress = config->egress,
+    };
+    out->egress.own[out->egress.own_count++] = config->injector.listen;
+    if (config->metrics.is_on)
+        out->egress.own[out->egress.own_count++] = config->metrics.listen;
+}
+
 void settings_free(struct settings *settings)
 {
     arena_free(&settings->arena);

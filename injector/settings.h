@@ -1,7 +1,7 @@
-/* injector/settings.h: what the broker says in answer to hello. Read-only once parsed. */
+/* injector/settings.h: from the broker's answer to hello, or a remote injector's own file.
+ * Read-only once made. */
 #pragma once
-#include "common/egress.h"
-#include "common/log.h"
+#include "common/config.h"
 
 struct timeouts {
     int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
@@ -11,10 +11,15 @@ struct settings {
     size_t threads, spool_limit;
     enum log_level log_level;
     struct timeouts timeouts;
+    const char *cert_file, *key_file; /* of the proxy port; both NULL without TLS */
     struct egress egress;
     struct arena arena;
 };
 
 /* Call settings_free whatever the result. */
 MUST_USE bool settings_parse(const json_t *hello, struct settings *out, struct err *err);
+
+/* Once config's ports are bound. *out borrows from it. */
+void settings_from_config(const struct config *config, struct settings *out);
+
 void settings_free(struct settings *settings);

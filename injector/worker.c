@@ -84,10 +84,10 @@ static void listen_on(struct errand *errand)
     struct worker *worker = errand->worker;
     struct pool *pool = &worker->pipeline.pool;
 
-    errand->ok =
-        listener_start(&worker->agents, &worker->loop, pool, errand->proxy_fd, on_agent,
-                       errand->err) &&
-        listener_start(&worker->runs, &worker->loop, pool, errand->run_fd, on_run, errand->err);
+    errand->ok = listener_start(&worker->agents, &worker->loop, pool, errand->proxy_fd, on_agent,
+                                errand->err) &&
+                 (errand->run_fd < 0 || listener_start(&worker->runs, &worker->loop, pool,
+                                                       errand->run_fd, on_run, errand->err));
 }
 
 bool worker_listen(struct worker *worker, int proxy_fd, int run_fd, struct err *err)

@@ -1,67 +1,44 @@
 #include "injector/link/client.h"
 
-#include <curl/curl.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "common/file.h"
+#include "common/clock.h"
+#include "common/minting.h"
 #include "injector/errors.h"
+#include "injector/health.h"
+#include "injector/link/transfer.h"
 
 #define REQUEST_MAX_SIZE (4 * MIB)
 #define ANSWER_MAX_SIZE (256 * MIB) /* the catalog has every secret's definition */
 
-struct link_client {
-    CURLM *multi; /* rather than curl_easy_perform(), which another thread cannot interrupt */
-    CURL *easy;
-    struct curl_slist *json_headers, *bytes_headers;
-    struct socket_name socket;
-    atomic_bool cancelled;
+/* Those that do no harm if they arrive twice. A second spend would be paid for again, a second
+ * hold would find its approval used, and a second call for an agent might issue a second token. */
+static const char *const REPEATABLE_ROUTES[] = {
+    "hello",   "certificate", "lease",  "resolve",   "mint",
+    "records", "abandon",     "canary", "give-back", "leave",
 };
 
-static size_t collect(char *bytes, size_t size, size_t count, void *out)
-{
-    buf_add(out, slice_make(bytes, size * count));
-    return buf_ok(out) ? size * count : 0;
-}
+struct link_client {
+    struct brokers *brokers; /* NULL on the private socket */
+    struct transfer *transfer;
+    bool is_pinned;
+    unsigned pinned_to;
+};
 
-static struct curl_slist *make_headers(const char *content_type)
-{
-    struct curl_slist *list = curl_slist_append(NULL, content_type);
-
-    if (list && curl_slist_append(list, "Expect:"))
-        return list;
-    curl_slist_free_all(list);
-    return NULL;
-}
-
-static bool set_up(struct link_client *client, const struct link_target *target, struct err *err)
-{
-    if (!socket_name_open(target->socket_path, &client->socket, err))
-        return false;
-    client->multi = curl_multi_init();
-    client->easy = curl_easy_init();
-    client->json_headers = make_headers("Content-Type: application/json");
-    client->bytes_headers = make_headers("Content-Type: application/octet-stream");
-
-    CURL *easy = client->easy;
-    if (!client->multi || !easy || !client->json_headers || !client->bytes_headers ||
-        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->socket.address.sun_path) ||
-        curl_easy_setopt(easy, CURLOPT_PROXY, "") || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
-        curl_easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER) ||
-        curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, target->key) ||
-        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect))
-        return fail(err, &ERR_INTERNAL, "cannot set up libcurl");
-    return true;
-}
+enum result {
+    DONE,
+    REFUSED,      /* as any broker would */
+    NOT_RECEIVED, /* it has surely had no effect */
+    LOST,         /* the broker or the way to it failed, at who knows which point */
+};
 
 bool link_client_open(const struct link_target *target, struct link_client **out, struct err *err)
 {
     *out = calloc(1, sizeof(**out));
     if (!*out)
         return fail_memory(err);
-    (*out)->socket = SOCKET_NAME_NONE;
-    if (set_up(*out, target, err))
+    (*out)->brokers = target->brokers;
+    if (transfer_open(target, &(*out)->transfer, err))
         return true;
     link_client_close(out);
     return false;
@@ -69,81 +46,128 @@ bool link_client_open(const struct link_target *target, struct link_client **out
 
 void link_client_close(struct link_client **client)
 {
-    if (!*client)
-        return;
-    curl_easy_cleanup((*client)->easy);
-    curl_multi_cleanup((*client)->multi);
-    curl_slist_free_all((*client)->json_headers);
-    curl_slist_free_all((*client)->bytes_headers);
-    socket_name_close(&(*client)->socket);
+    if (*client)
+        transfer_close(&(*client)->transfer);
     free(*client);
     *client = NULL;
 }
 
 void link_client_cancel(struct link_client *client)
 {
-    atomic_store(&client->cancelled, true);
-    curl_multi_wakeup(client->multi);
+    transfer_cancel(client->transfer);
 }
 
 bool link_client_is_cancelled(struct link_client *client)
 {
-    return atomic_load(&client->cancelled);
+    return transfer_is_cancelled(client->transfer);
 }
 
-static CURLcode perform(struct link_client *client)
+void link_client_pause(struct link_client *client, int64_t ms)
 {
-    CURLcode result = CURLE_ABORTED_BY_CALLBACK;
-    int running = 1, queued = 0;
-
-    if (curl_multi_add_handle(client->multi, client->easy) != CURLM_OK)
-        return CURLE_OUT_OF_MEMORY;
-    while (!link_client_is_cancelled(client) &&
-           curl_multi_perform(client->multi, &running) == CURLM_OK && running &&
-           curl_multi_poll(client->multi, NULL, 0, 1000, NULL) == CURLM_OK)
-        continue;
-
-    const CURLMsg *message = curl_multi_info_read(client->multi, &queued);
-    if (message && message->msg == CURLMSG_DONE)
-        result = message->data.result;
-    curl_multi_remove_handle(client->multi, client->easy);
-    return result;
+    transfer_pause(client->transfer, ms);
 }
 
-static bool post(struct link_client *client, const char *route, struct curl_slist *headers,
-                 struct slice body, int64_t timeout_ms, json_t **answer, struct err *err)
+void link_client_pin(struct link_client *client, unsigned broker)
+{
+    client->is_pinned = true;
+    client->pinned_to = broker;
+}
+
+static bool is_repeatable(struct slice route)
+{
+    struct slice name = slice_take_until(&route, '?');
+
+    for (size_t i = 0; i < COUNT(REPEATABLE_ROUTES); i++) {
+        if (slice_is(name, REPEATABLE_ROUTES[i]))
+            return true;
+    }
+    return false;
+}
+
+static enum result judge_refusal(const struct link_client *client, long status, json_t **answer,
+                                 struct err *err)
+{
+    struct slice code = json_slice(json_object_get(*answer, "code"));
+
+    err_set(err, &ERR_BROKER_UNAVAILABLE, "the broker answered %ld: %.*s", status,
+            SLICE_ARG(json_slice(json_object_get(*answer, "detail"))));
+    err_set_hint(err, "%.*s", SLICE_ARG(json_slice(json_object_get(*answer, "hint"))));
+    if (client->brokers && slice_is(code, "unauthenticated")) {
+        json_release(answer); /* it is no verdict on what the agent asked */
+        err_set(err, &ERR_BROKER_UNAVAILABLE, "the broker does not accept this injector's key");
+        err_set_hint(err, "Give it the entry that `locum-injector --enrol NAME` prints, and "
+                          "restart it. The port in join.brokers must be its link.listen.");
+        return NOT_RECEIVED;
+    }
+    if (client->brokers && status == 404 && !err->hint[0])
+        err_set_hint(err, "The port in join.brokers must be the broker's link.listen.");
+    return status >= 500 && !mint_error_named(code) ? LOST : REFUSED;
+}
+
+static enum result try_once(struct link_client *client, struct attempt *attempt, json_t **answer,
+                            struct err *err)
 {
     OWNED(buf_free) struct buf received = BUF(ANSWER_MAX_SIZE);
-    CURL *easy = client->easy;
-    long status = 0;
-    char url[128];
 
-    snprintf(url, sizeof(url), "http://broker/link/v1/%s", route);
-    if (curl_easy_setopt(easy, CURLOPT_URL, url) ||
-        curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers) ||
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len) ||
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body.ptr) ||
-        curl_easy_setopt(easy, CURLOPT_WRITEDATA, &received) ||
-        curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)timeout_ms))
-        return fail_memory(err);
+    json_release(answer);
+    if (!transfer_run(client->transfer, attempt, &received, err))
+        return attempt->was_sent ? LOST : NOT_RECEIVED;
+    if (!json_parse(buf_slice(&received), answer, err)) {
+        err_set(err, &ERR_BROKER_UNAVAILABLE, "the broker's answer (%ld) cannot be read",
+                attempt->status);
+        if (client->brokers)
+            err_set_hint(err, "The port in join.brokers must be the broker's link.listen.");
+        return LOST;
+    }
+    return attempt->status == 200 ? DONE : judge_refusal(client, attempt->status, answer, err);
+}
 
-    CURLcode result = perform(client);
-    if (result == CURLE_OK)
-        result = curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-    if (result != CURLE_OK)
-        return fail(err, &ERR_BROKER_UNAVAILABLE, "the broker does not answer: %s",
-                    curl_easy_strerror(result));
-    if (!json_parse(buf_slice(&received), answer, err))
-        return fail(err, &ERR_BROKER_UNAVAILABLE, "the broker's answer cannot be read");
-    return status == 200 || fail(err, &ERR_BROKER_UNAVAILABLE, "the broker answered %ld: %.*s",
-                                 status, SLICE_ARG(json_slice(json_object_get(*answer, "detail"))));
+/* Tries each broker in turn, and starts over whenever the lease's thread has found a live one. */
+static enum result try_each(struct link_client *client, struct attempt *attempt, json_t **answer,
+                            struct err *err)
+{
+    const size_t count = client->brokers->join->broker_count;
+    const int64_t deadline_ms = clock_steady_ms() + attempt->timeout_ms;
+    struct broker_choice first = brokers_chosen(client->brokers);
+
+    attempt->follows_lease = true;
+    for (size_t tried = 0;;) {
+        attempt->broker = (unsigned)((first.index + tried++) % count);
+        enum result result = try_once(client, attempt, answer, err);
+        struct broker_choice now = brokers_chosen(client->brokers);
+
+        if (now.term != first.term) {
+            first = now;
+            tried = 0;
+        }
+        attempt->timeout_ms = deadline_ms - clock_steady_ms();
+        if (!(result == NOT_RECEIVED || (result == LOST && attempt->is_repeatable)) ||
+            tried == count || attempt->timeout_ms <= 0 || link_client_is_cancelled(client))
+            return result;
+    }
+}
+
+static bool post(struct link_client *client, struct attempt *attempt, json_t **answer,
+                 struct err *err)
+{
+    attempt->is_repeatable = is_repeatable(slice_of(attempt->route));
+    attempt->broker = client->pinned_to;
+
+    enum result result = client->brokers && !client->is_pinned
+                             ? try_each(client, attempt, answer, err)
+                             : try_once(client, attempt, answer, err);
+    if (result != DONE && result != REFUSED && !link_client_is_cancelled(client))
+        health_note_link_failure();
+    return result == DONE;
 }
 
 bool link_post_bytes(struct link_client *client, const char *route, struct slice body,
                      int64_t timeout_ms, json_t **answer, struct err *err)
 {
+    struct attempt attempt = { .route = route, .body = body, .timeout_ms = timeout_ms };
+
     *answer = NULL;
-    return post(client, route, client->bytes_headers, body, timeout_ms, answer, err);
+    return post(client, &attempt, answer, err);
 }
 
 bool link_post(struct link_client *client, const char *route, json_t *request, int64_t timeout_ms,
@@ -156,5 +180,9 @@ bool link_post(struct link_client *client, const char *route, json_t *request, i
     json_decref(request);
     if (!buf_ok(&body))
         return fail_memory(err);
-    return post(client, route, client->json_headers, buf_slice(&body), timeout_ms, answer, err);
+
+    struct attempt attempt = {
+        .route = route, .body = buf_slice(&body), .is_json = true, .timeout_ms = timeout_ms
+    };
+    return post(client, &attempt, answer, err);
 }

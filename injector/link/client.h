@@ -1,14 +1,19 @@
-/* injector/link/client.h: blocking calls to the broker. One thread to a client. */
+/* injector/link/client.h: blocking calls to a broker. One thread to a client. */
 #pragma once
-#include "common/json.h"
+#include "common/id.h"
+#include "injector/link/brokers.h"
 
 struct link_target {
-    const char *socket_path, *key;
+    const char *socket_path; /* of a broker's own injector */
+    struct brokers *brokers; /* of a remote one */
+    const char *key;
+    const char *listen;     /* a remote one's proxy port, for `locum status` */
+    char instance[ID_SIZE]; /* tells this process from others with the same key */
 };
 
 struct link_client;
 
-/* Caller owns *out. */
+/* Borrows target. Caller owns *out. */
 MUST_USE bool link_client_open(const struct link_target *target, struct link_client **out,
                                struct err *err);
 void link_client_close(struct link_client **client);
@@ -16,6 +21,13 @@ void link_client_close(struct link_client **client);
 /* From any thread: the call in progress fails soon, as does every later one. */
 void link_client_cancel(struct link_client *client);
 bool link_client_is_cancelled(struct link_client *client);
+
+/* Sleeps, unless it is cancelled. */
+void link_client_pause(struct link_client *client, int64_t ms);
+
+/* Calls go to the broker that granted the lease, and on to the others if they can safely be made
+ * again. From now on this client's go to the one with that index, and to no other. */
+void link_client_pin(struct link_client *client, unsigned broker);
 
 /* route follows "/link/v1/". True only for a 200. Caller owns *answer, which after a refusal is
  * the broker's problem document, and NULL if nothing readable came. */

@@ -233,7 +233,7 @@ static bool read_grant(struct map *facts, const json_t *answer, struct grant *gr
 static bool read_refusal(const json_t *problem, struct grant *grant)
 {
     const struct err_kind *const kinds[] = { &ERR_TOKEN_INVALID, &ERR_TOKEN_EXPIRED,
-                                             &ERR_TOKEN_REVOKED };
+                                             &ERR_TOKEN_REVOKED, &ERR_OUTSIDE_ENROLMENT };
 
     for (size_t i = 0; i < COUNT(kinds); i++) {
         if (slice_is(json_slice(json_object_get(problem, "code")), kinds[i]->code))
@@ -304,8 +304,9 @@ static void on_answer(struct task *task)
     grants->pending_count--;
     list_move_all(&grant->waiters, &grants->loop->tasks);
 
-    /* A token that has lapsed can be renewed, with no news of it. */
-    if (grant->refusal == &ERR_TOKEN_EXPIRED || grant->refusal == &ERR_BROKER_UNAVAILABLE)
+    /* A token that has lapsed can be renewed, and an enrolment widened, with no news of it. */
+    if (grant->refusal == &ERR_TOKEN_EXPIRED || grant->refusal == &ERR_OUTSIDE_ENROLMENT ||
+        grant->refusal == &ERR_BROKER_UNAVAILABLE)
         release_entry(map_remove(&grants->by_credential, slice_of(fetch->credential)));
     fetch_free(fetch);
 }

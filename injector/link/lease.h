@@ -29,12 +29,18 @@ struct lease;
 /* Caller owns *out, which is not held yet. */
 MUST_USE bool lease_make(const struct lease_setup *setup, struct lease **out, struct err *err);
 
-/* Returns with the first news spread and the lease held; then keeps it, on a thread. */
+/* Keeps it, on a thread. A broker's own injector holds it on return. A remote one has only an
+ * empty catalog, and tries its brokers for as long as it takes. */
 MUST_USE bool lease_start(struct lease *lease, struct err *err);
 
 /* Any thread. now_ms is steady time. */
 bool lease_is_held(const struct lease *lease, int64_t now_ms);
+bool lease_was_ever_held(const struct lease *lease);
 
 /* After this there is no more news. */
 void lease_stop(struct lease *lease);
+
+/* After lease_stop, once no request is open: revocations then need not wait for this injector. */
+void lease_give_up(struct lease *lease);
+
 void lease_free(struct lease **lease);

@@ -13,6 +13,7 @@
 #define BATCH_MAX_SIZE (4 * MIB)
 #define DELIVERY_TIMEOUT_MS (30 * SECOND_MS)
 #define FLUSH_WAIT_MS SECOND_MS
+#define STOP_PATIENCE_MS (5 * SECOND_MS)
 
 struct shipper {
     struct spool *spool;
@@ -22,7 +23,7 @@ struct shipper {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool urgent, stopping;
+    bool urgent, stopping, stopped;
 };
 
 static struct timespec deadline_after(int64_t ms)
@@ -48,15 +49,15 @@ static size_t deliver_batch(struct shipper *shipper)
 {
     OWNED(json_release) json_t *answer = NULL;
     struct err err = { .kind = &ERR_INTERNAL, .message = "out of memory" };
-    char route[64];
+    char id[ID_SIZE], route[64];
 
     buf_clear(&shipper->batch);
-    size_t count = spool_peek(shipper->spool, &shipper->batch);
+    size_t count = spool_peek(shipper->spool, id, &shipper->batch);
     if (count == 0) {
         buf_free(&shipper->batch);
         return 0;
     }
-    snprintf(route, sizeof(route), "records?spool=%s", spool_id(shipper->spool));
+    snprintf(route, sizeof(route), "records?spool=%s", id);
     if (!buf_ok(&shipper->batch) ||
         !link_post_bytes(shipper->client, route, buf_slice(&shipper->batch), DELIVERY_TIMEOUT_MS,
                          &answer, &err)) {
@@ -97,6 +98,7 @@ static void *run(void *argument)
         pthread_mutex_unlock(&shipper->lock);
         deliver_all_so_far(shipper);
     }
+    announce(shipper, &shipper->stopped);
     return NULL;
 }
 
@@ -158,11 +160,24 @@ bool shipper_start(const struct link_target *target, struct spool *spool, struct
     return true;
 }
 
+/* Each batch that is delivered renews its patience. */
+static void wait_while_it_progresses(struct shipper *shipper)
+{
+    pthread_mutex_lock(&shipper->lock);
+    for (int waited = 0; !shipper->stopped && waited == 0;) {
+        struct timespec deadline = deadline_after(STOP_PATIENCE_MS);
+        waited = pthread_cond_timedwait(&shipper->changed, &shipper->lock, &deadline);
+    }
+    pthread_mutex_unlock(&shipper->lock);
+}
+
 void shipper_stop(struct shipper **shipper)
 {
     if (!*shipper)
         return;
     announce(*shipper, &(*shipper)->stopping);
+    wait_while_it_progresses(*shipper);
+    link_client_cancel((*shipper)->client);
     pthread_join((*shipper)->thread, NULL);
     release(*shipper);
     *shipper = NULL;

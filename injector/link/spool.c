@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <pthread.h>
+#include <sodium.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,16 +15,12 @@
 
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/id.h"
 #include "common/log.h"
 #include "injector/health.h"
 
 #define CHUNK_SIZE (256 * KIB)
 #define PEEK_MAX 4096
 #define LOCK_WAIT_MS (5 * SECOND_MS)
-/* A record's number is the count of starts, then the count within this start. */
-#define COUNT_BITS 40
-#define MAX_STARTS ((UINT64_C(1) << (63 - COUNT_BITS)) - 1)
 
 enum slot_state {
     FREE,
@@ -32,12 +28,19 @@ enum slot_state {
     FINISHED,
 };
 
+/* Each opening of the spool numbers its records in a new series, so copies of one folder never give
+ * two records the same number. The time serves only to keep leftovers in order. */
+struct series {
+    uint32_t opened_s, random[2];
+};
+
 /* As it lies in the file. state is written last. */
 struct spool_slot {
-    _Atomic uint16_t state;
-    uint16_t table;
-    uint32_t len;
-    uint64_t number;
+    _Atomic uint8_t state;
+    uint8_t table;
+    uint16_t len;
+    struct series series;
+    uint64_t number; /* within the series */
     uint8_t record[];
 };
 
@@ -60,15 +63,15 @@ struct table {
 };
 
 struct spool {
-    char id[ID_SIZE];
+    struct series series;
     int folder;
     size_t limit;
     pthread_mutex_t lock; /* for all below */
     struct table tables[COUNT(formats)];
     size_t size;
-    struct pointers finished; /* in the order of their numbers */
+    struct pointers finished; /* by series, and then by number */
     uint64_t last_number, dropped;
-    bool dirty, sync_failed;
+    bool is_open, dirty, sync_failed;
 };
 
 static bool pointers_widen(struct pointers *list, size_t more)
@@ -147,7 +150,7 @@ static struct spool_slot *take_slot(struct spool *spool, size_t index)
             continue;
         if (free_slots->count > 0) {
             struct spool_slot *slot = free_slots->items[--free_slots->count];
-            slot->table = (uint16_t)index;
+            slot->table = (uint8_t)index;
             return slot;
         }
     }
@@ -163,7 +166,7 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
     pthread_mutex_lock(&spool->lock);
     struct spool_slot *slot = take_slot(spool, index);
     if (slot) {
-        slot->len = (uint32_t)len;
+        slot->len = (uint16_t)len;
         slot->number = 0;
         record_encode(record, slot->record);
         atomic_store_explicit(&slot->state, BEGUN, memory_order_release);
@@ -175,6 +178,7 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
 
 static void number_slot(struct spool *spool, struct spool_slot *slot)
 {
+    slot->series = spool->series;
     slot->number = ++spool->last_number;
     atomic_store_explicit(&slot->state, FINISHED, memory_order_release);
     spool->dirty = true;
@@ -193,7 +197,14 @@ size_t spool_finish(struct spool *spool, struct spool_slot *slot,
     return waiting;
 }
 
-size_t spool_peek(struct spool *spool, struct buf *batch)
+static int compare_series(const struct series *a, const struct series *b)
+{
+    if (a->opened_s != b->opened_s)
+        return a->opened_s > b->opened_s ? 1 : -1;
+    return memcmp(a->random, b->random, sizeof(a->random));
+}
+
+size_t spool_peek(struct spool *spool, char id[ID_SIZE], struct buf *batch)
 {
     void *slots[PEEK_MAX];
     size_t added = 0;
@@ -204,9 +215,18 @@ size_t spool_peek(struct spool *spool, struct buf *batch)
         memcpy(slots, spool->finished.items, count * sizeof(*slots));
     pthread_mutex_unlock(&spool->lock);
 
+    if (count == 0)
+        return 0;
+
     /* A finished slot does not change, so it can be read without the lock. */
+    const struct series *series = &((const struct spool_slot *)slots[0])->series;
+    snprintf(id, ID_SIZE, "spl_%08" PRIx32 "%08" PRIx32 "%08" PRIx32, series->opened_s,
+             series->random[0], series->random[1]);
     for (; added < count && batch->limit - batch->len >= 2 * RECORD_MAX_SIZE; added++) {
         const struct spool_slot *slot = slots[added];
+
+        if (compare_series(&slot->series, series) != 0)
+            break;
         record_batch_add(batch, slot->number, record_of(slot));
     }
     return added;
@@ -257,11 +277,6 @@ void spool_sync(struct spool *spool)
     pthread_mutex_unlock(&spool->lock);
 }
 
-const char *spool_id(const struct spool *spool)
-{
-    return spool->id;
-}
-
 /* Opening. */
 
 /* The injector before this one may still be on its way out. */
@@ -298,38 +313,27 @@ static bool open_table(struct spool *spool, size_t index, struct err *err)
     return true;
 }
 
-/* The file holds the spool's id and how often it has been opened. */
-static bool count_start(struct spool *spool, const char *folder, struct err *err)
+static void begin_series(struct spool *spool)
 {
-    OWNED(buf_free) struct buf path = BUF(PATH_MAX), text = BUF(KIB);
-    uint64_t starts = 0;
+    struct series *series = &spool->series;
 
-    buf_printf(&path, "%s/id", folder);
-    const char *name = buf_string(&path);
-    if (!name)
-        return fail(err, &ERR_INVALID, "the spool's path is too long");
-    if (!file_read(name, &text, err) && err->kind != &ERR_NOT_FOUND)
-        return false;
+    series->opened_s = (uint32_t)(clock_wall_ms() / SECOND_MS);
+    randombytes_buf(series->random, sizeof(series->random));
+    for (size_t i = 0; i < spool->finished.count; i++) {
+        const struct spool_slot *slot = spool->finished.items[i];
 
-    struct slice rest = buf_slice(&text), id = slice_take_until(&rest, ' ');
-    if (!slice_is_token(id) || !slice_to_string(id, spool->id, sizeof(spool->id)) ||
-        !slice_take_u64(&rest, MAX_STARTS - 1, &starts)) {
-        /* Under a new id no number has been used, so whatever is here is numbered afresh. */
-        id_generate("spl", spool->id);
-        for (size_t i = 0; i < spool->finished.count; i++)
-            ((struct spool_slot *)spool->finished.items[i])->state = BEGUN;
+        if (slot->state == FINISHED && slot->series.opened_s >= series->opened_s)
+            series->opened_s = slot->series.opened_s + 1;
     }
-    spool->last_number = ++starts << COUNT_BITS;
-    buf_clear(&text);
-    buf_printf(&text, "%s %" PRIu64 "\n", spool->id, starts);
-    return buf_ok(&text) ? file_write(name, buf_slice(&text), 0600, err) : fail_memory(err);
 }
 
 static int compare_numbers(const void *a, const void *b)
 {
-    uint64_t first = (*(struct spool_slot *const *)a)->number;
-    uint64_t second = (*(struct spool_slot *const *)b)->number;
-    return (first > second) - (first < second);
+    const struct spool_slot *first = *(struct spool_slot *const *)a;
+    const struct spool_slot *second = *(struct spool_slot *const *)b;
+    int order = compare_series(&first->series, &second->series);
+
+    return order ? order : (first->number > second->number) - (first->number < second->number);
 }
 
 static void queue_leftovers(struct spool *spool)
@@ -358,11 +362,13 @@ bool spool_open(const char *folder, size_t limit, struct spool **out, struct err
     spool->folder = spool->tables[0].fd = spool->tables[1].fd = -1;
     pthread_mutex_init(&spool->lock, NULL);
     if (!lock_folder(spool, folder, err) || !open_table(spool, 0, err) ||
-        !open_table(spool, 1, err) || !count_start(spool, folder, err)) {
+        !open_table(spool, 1, err)) {
         spool_close(out);
         return false;
     }
+    begin_series(spool);
     queue_leftovers(spool);
+    spool->is_open = true;
     return true;
 }
 
@@ -373,7 +379,7 @@ void spool_close(struct spool **spool)
     if (!self)
         return;
     size_t free_count = self->tables[0].free.count + self->tables[1].free.count;
-    bool empty = self->last_number != 0 && free_count == self->finished.capacity;
+    bool empty = self->is_open && free_count == self->finished.capacity;
 
     for (struct table *table = self->tables; table < self->tables + COUNT(formats); table++) {
         for (size_t i = 0; i < table->chunks.count; i++)

@@ -5,7 +5,7 @@
  * is numbered when the request ends, and is freed once the broker has it. Disk space is claimed
  * when the table grows, so a request that could begin can always be finished. */
 #pragma once
-#include "common/err.h"
+#include "common/id.h"
 #include "common/record.h"
 
 struct spool;
@@ -16,8 +16,6 @@ struct spool_slot;
 MUST_USE bool spool_open(const char *folder, size_t limit, struct spool **out, struct err *err);
 void spool_close(struct spool **spool);
 
-const char *spool_id(const struct spool *spool);
-
 /* NULL if there is no room. Should the process die now, the record is delivered as it stands. */
 MUST_USE struct spool_slot *spool_begin(struct spool *spool, const struct record *record);
 
@@ -27,8 +25,9 @@ size_t spool_finish(struct spool *spool, struct spool_slot *slot,
 
 /* The next two are for one thread. */
 
-/* Appends the oldest finished records, as many as fit, and returns their count. */
-size_t spool_peek(struct spool *spool, struct buf *batch);
+/* Appends the oldest finished records, as many as fit, and returns their count. id names the
+ * series that they are all numbered in. */
+size_t spool_peek(struct spool *spool, char id[ID_SIZE], struct buf *batch);
 /* Frees that many, now that the broker has them. */
 void spool_drop(struct spool *spool, size_t count);
 

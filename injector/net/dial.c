@@ -246,12 +246,21 @@ static bool is_local_on_own_port(const struct egress *egress, const struct addre
     return false;
 }
 
+static bool is_a_brokers(const struct dial *dial, const struct address *address)
+{
+    struct broker_ports *ports = dial->request.broker_ports;
+    return ports && broker_ports_have(ports, address, is_local);
+}
+
 static bool origin_is_in_bounds(struct dial *dial, const struct address *address)
 {
     const struct egress *egress = dial->request.egress;
 
-    return egress_permits(egress, address, is_local_on_own_port(egress, address), &dial->err) ||
-           fail_context(&dial->err, "%s is out of bounds", dial->request.origin.host);
+    if (is_a_brokers(dial, address))
+        egress_describe_own(&dial->err);
+    else if (egress_permits(egress, address, is_local_on_own_port(egress, address), &dial->err))
+        return true;
+    return fail_context(&dial->err, "%s is out of bounds", dial->request.origin.host);
 }
 
 /* The admin chose the parent, so it may be anywhere but here. */
@@ -259,7 +268,8 @@ static bool parent_is_in_bounds(struct dial *dial, const struct address *address
 {
     const struct egress *egress = dial->request.egress;
 
-    if (!egress_is_own(egress, address, is_local_on_own_port(egress, address)))
+    if (!egress_is_own(egress, address, is_local_on_own_port(egress, address)) &&
+        !is_a_brokers(dial, address))
         return true;
     note_unreachable(dial, "use", "that is one of Locum's own ports");
     return false;

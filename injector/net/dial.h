@@ -1,6 +1,7 @@
 /* injector/net/dial.h: from an origin to a verified connection, by way of the address guard and
  * any parent proxy. */
 #pragma once
+#include "injector/net/broker_ports.h"
 #include "injector/net/conn.h"
 #include "injector/net/tls.h"
 
@@ -12,6 +13,7 @@ struct dial_request {
     bool always_connect; /* a parent is asked to CONNECT even for http:// */
     bool offers_h2;
     const struct egress *egress;
+    struct broker_ports *broker_ports; /* may be NULL */
     const struct tls *tls;
     int64_t timeout_ms; /* for all of it: the name, each address and the handshake */
     /* Called once, never before dial_start returns, after which the dial is gone.

@@ -73,7 +73,10 @@ static bool describe_request(struct exchange *exchange, const struct places *pla
     struct scrubber *scrubber = &exchange->filter.scrubber;
     ok = ok && (!exchange->needles_count || audit_clean(exchange, scrubber));
     scrubber->mask_count = 0;
-    for (size_t i = 0; !ok && i < COUNT(agent_texts); i++)
+
+    /* Until a broker has answered, nobody here knows what a placeholder looks like. */
+    bool is_safe = ok && lease_was_ever_held(exchange->pipeline->services->lease);
+    for (size_t i = 0; !is_safe && i < COUNT(agent_texts); i++)
         text[agent_texts[i]] = S("");
     return ok;
 }

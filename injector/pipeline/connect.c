@@ -120,6 +120,7 @@ static void dial_upstream(struct exchange *exchange)
         .always_connect = needs_direct_line(exchange),
         .offers_h2 = exchange->offered_h2,
         .egress = &services->settings.egress,
+        .broker_ports = services->broker_ports,
         .tls = &services->tls,
         .timeout_ms = services->settings.timeouts.connect_ms,
         .on_done = on_dialled,

@@ -19,6 +19,7 @@ struct services {
     struct shipper *shipper;
     struct link_lanes *lanes;
     struct lease *lease;
+    struct broker_ports *broker_ports; /* NULL in a broker's own injector */
 };
 
 struct pipeline {

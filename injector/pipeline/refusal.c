@@ -25,6 +25,10 @@ void describe_token_refusal(const struct err_kind *kind, struct err *err)
     } else if (kind == &ERR_TOKEN_INVALID) {
         err_set(err, kind, "the credential in the request is not one that Locum issued");
         err_set_hint(err, "Send the token or a placeholder from `locum token issue`, whole.");
+    } else if (kind == &ERR_OUTSIDE_ENROLMENT) {
+        err_set(err, kind, "the token has a scope that this injector is not enrolled for");
+        err_set_hint(err, "Use another injector, or a token with fewer scopes. An admin can widen "
+                          "this one's scopes in link.injectors.");
     } else if (kind == &ERR_TOKEN_MISSING || kind == &ERR_PROXY_PASSWORD_MISSING) {
         err_set(err, kind, "the request carries no token");
         err_set_hint(err, "Give the token as the proxy password, or a placeholder where this API "

@@ -25,11 +25,13 @@ static void finish(struct spool *spool, struct spool_slot *slot)
     spool_finish(spool, slot, &(struct record_result){ OUTCOME_COMPLETE, true, .status = 200 });
 }
 
-/* Checks what waits, as "PATH:STATUS ...", and returns the last number. */
+static char peeked_id[ID_SIZE];
+
+/* Checks the next batch, as "PATH:STATUS ...", and returns the last number. */
 static uint64_t assert_waiting(struct spool *spool, const char *expected)
 {
     OWNED(buf_free) struct buf batch = BUF(MIB), seen = BUF(KIB);
-    size_t count = spool_peek(spool, &batch);
+    size_t count = spool_peek(spool, peeked_id, &batch);
     struct slice rest = buf_slice(&batch);
     uint64_t last = 0, number = 0;
     struct record record;
@@ -70,19 +72,25 @@ static void what_is_left_keeps_its_number_and_what_was_open_gets_one(void **stat
     finish(spool, begin(spool, S("/c")));
     spool_drop(spool, 1);
     uint64_t before = assert_waiting(spool, "/c:200 ");
-    snprintf(id, sizeof(id), "%s", spool_id(spool));
+    snprintf(id, sizeof(id), "%s", peeked_id);
 
     spool_close(&spool);
     spool = open_spool();
-    assert_string_equal(spool_id(spool), id);
-    uint64_t after = assert_waiting(spool, "/c:200 /a:0 ");
-    assert_true(after > before);
+    assert_true(assert_waiting(spool, "/c:200 ") == before);
+    assert_string_equal(peeked_id, id);
+    spool_drop(spool, 1);
+    uint64_t after = assert_waiting(spool, "/a:0 ");
+    assert_string_not_equal(peeked_id, id);
+    snprintf(id, sizeof(id), "%s", peeked_id);
 
     spool_close(&spool);
     spool = open_spool();
-    assert_true(assert_waiting(spool, "/c:200 /a:0 ") == after);
     finish(spool, begin(spool, S("/d")));
-    assert_waiting(spool, "/c:200 /a:0 /d:200 ");
+    assert_true(assert_waiting(spool, "/a:0 ") == after);
+    assert_string_equal(peeked_id, id);
+    spool_drop(spool, 1);
+    assert_waiting(spool, "/d:200 ");
+    assert_string_not_equal(peeked_id, id);
 }
 
 static void a_full_spool_refuses_until_the_broker_has_taken_some(void **state)
@@ -115,8 +123,8 @@ static void a_damaged_record_does_not_hold_up_the_others(void **state)
 
     FILE *file = fopen("spool/short", "r+");
     assert_non_null(file);
-    assert_int_equal(fseek(file, 4, SEEK_SET), 0);
-    assert_int_equal(fwrite("\xFF\xFF\xFF\xFF", 1, 4, file), 4);
+    assert_int_equal(fseek(file, 2, SEEK_SET), 0);
+    assert_int_equal(fwrite("\xFF\xFF", 1, 2, file), 2);
     assert_int_equal(fclose(file), 0);
     spool = open_spool();
     assert_waiting(spool, "/b:200 ");

@@ -1,0 +1,9 @@
+/* injector/enrolment.h: the key that a remote injector shows its brokers. */
+#pragma once
+#include "common/err.h"
+
+/* Caller frees *out with string_wipe_free. */
+MUST_USE bool enrolment_read_key(const char *path, char **out, struct err *err);
+
+/* Makes the key if there is none, and prints the entry for a broker's link.injectors. */
+MUST_USE bool enrolment_print(const char *name, const char *path, struct err *err);

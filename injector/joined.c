@@ -1,0 +1,62 @@
+#include "injector/joined.h"
+
+#include "common/notify.h"
+#include "common/port.h"
+#include "injector/enrolment.h"
+
+#define PORT_PATIENCE_MS 2000 /* the injector before this one may still be on its way out */
+
+static bool check_joins(const struct paths *paths, const struct config *config, struct err *err)
+{
+    if (config->join.broker_count == 0) {
+        err_set(err, &ERR_INVALID, "%s names no broker in join.brokers", paths->config_file);
+        return fail_hint(err, "docs/injectors.md says how to join some. To run everything on this "
+                              "machine, use `locum serve`.");
+    }
+    return true;
+}
+
+static bool claim_ports(struct injector *injector, const struct paths *paths, struct config *config,
+                        struct err *err)
+{
+    return claim_port(&config->injector.listen, PORT_PATIENCE_MS, &injector->listen_fd, err) ||
+           fail_context(err, "%s: injector: listen", paths->config_file);
+}
+
+static void announce(const struct config *config, const char *address)
+{
+    log_line(LOG_INFO, "listening: proxy %s://%s", config->injector.cert_file ? "https" : "http",
+             address);
+    notify_manager(NOTIFY_READY);
+}
+
+bool joined_run(struct injector *injector, const struct paths *paths, struct config *config,
+                struct err *err)
+{
+    OWNED(brokers_close) struct brokers brokers = { 0 };
+    OWNED(string_wipe_free) char *key = NULL;
+    char address[ADDRESS_TEXT_SIZE];
+
+    log_init(INJECTOR_PROGRAM, config->log_level);
+    bool ok =
+        check_joins(paths, config, err) && enrolment_read_key(config->join.key_file, &key, err) &&
+        claim_ports(injector, paths, config, err) && brokers_open(&brokers, &config->join, err);
+    if (ok) {
+        address_format(&config->injector.listen, address);
+        injector->target.listen = address;
+        injector->target.key = key;
+        injector->target.brokers = &brokers;
+        injector->spool_folder = paths->spool_dir;
+        injector->services.broker_ports = brokers.ports;
+        settings_from_config(config, &injector->services.settings);
+        ok = injector_start(injector, err);
+    }
+    if (ok) {
+        announce(config, address);
+        injector_serve(injector);
+    }
+    injector_stop(injector);
+    injector->target = (struct link_target){ 0 };
+    fd_close(&injector->listen_fd);
+    return ok;
+}

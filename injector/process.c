@@ -1,0 +1,63 @@
+#include "injector/process.h"
+
+#include <curl/curl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "common/clock.h"
+#include "common/harden.h"
+#include "common/log.h"
+
+static volatile sig_atomic_t asked_to_stop;
+
+static void on_stop_signal(int number)
+{
+    (void)number;
+    asked_to_stop = 1;
+}
+
+/* Signals stay blocked but in the main thread's wait, so no other call is ever interrupted. */
+bool process_prepare(struct err *err)
+{
+    const struct sigaction stop = { .sa_handler = on_stop_signal },
+                           ignore = { .sa_handler = SIG_IGN };
+    struct rlimit files;
+    sigset_t stopping;
+
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    if (sigprocmask(SIG_BLOCK, &stopping, NULL) != 0 || sigaction(SIGTERM, &stop, NULL) != 0 ||
+        sigaction(SIGINT, &stop, NULL) != 0 || sigaction(SIGPIPE, &ignore, NULL) != 0 ||
+        sigaction(SIGXFSZ, &ignore, NULL) != 0 || getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return fail_errno(err, "cannot set up the process");
+    files.rlim_cur = files.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &files) != 0)
+        log_line(LOG_WARNING, "cannot raise the limit on open files");
+    /* libuv looks names up on half of these threads, so one slow name need not stall the rest. */
+    if (setenv("UV_THREADPOOL_SIZE", "32", 0) != 0)
+        return fail_memory(err);
+    if (!base_init() || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return fail(err, &ERR_INTERNAL, "cannot start libsodium or libcurl");
+    return harden_process(err);
+}
+
+void process_finish(void)
+{
+    curl_global_cleanup();
+}
+
+int process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms)
+{
+    const struct timespec wait = { timeout_ms / SECOND_MS, timeout_ms % SECOND_MS * 1000000 };
+    sigset_t none;
+
+    sigemptyset(&none);
+    return ppoll(fds, count, &wait, &none);
+}
+
+bool process_is_asked_to_stop(void)
+{
+    return asked_to_stop;
+}
