@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "broker/lease.h"
+#include "broker/local_actor.h"
 #include "broker/unlock.h"
 #include "common/config.h"
 
@@ -12,7 +13,7 @@
 struct broker {
     struct paths paths;
     struct config config; /* with the ports that were bound in place of 0 */
-    char local_actor[80]; /* the daemon's own user in the audit; no identity can have the name */
+    char local_actor[LOCAL_ACTOR_SIZE];
     char proxy_url[BROKER_URL_SIZE];
     char api_url[BROKER_URL_SIZE]; /* empty without TCP */
     struct store *store;

@@ -1,6 +1,5 @@
 #include "broker/daemon.h"
 
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -86,13 +85,8 @@ static bool check_ca_files(const struct egress *egress, struct err *err)
 static bool read_settings(struct daemon *daemon, struct err *err)
 {
     struct broker *broker = &daemon->broker;
-    const struct passwd *user = getpwuid(geteuid());
 
-    if (user)
-        snprintf(broker->local_actor, sizeof(broker->local_actor), "local:%s", user->pw_name);
-    else
-        snprintf(broker->local_actor, sizeof(broker->local_actor), "local:%u", geteuid());
-
+    local_actor_name(broker->local_actor);
     bool loaded =
         paths_find(&broker->paths, err) && config_load(&broker->paths, &broker->config, err);
     log_set_format(broker->config.log_format);

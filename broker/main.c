@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "broker/daemon.h"
+#include "broker/migration.h"
 #include "common/file.h"
 #include "common/harden.h"
 #include "common/log.h"
@@ -17,10 +18,12 @@
 
 static const char USAGE[] =
     "Usage: locum-broker [--ready-fd N] [--passphrase-fd N]\n"
+    "       locum-broker --migrate [--passphrase-fd N]\n"
     "\n"
     "Runs Locum's broker and its injector in the foreground, as 'locum serve' does.\n"
     "\n"
     "  --ready-fd N       write \"ready\" to descriptor N once both serve, or why they cannot\n"
+    "  --migrate          do the work of 'locum store migrate' instead, and report in JSON\n"
     "  --passphrase-fd N  read the store's passphrase from descriptor N\n";
 
 struct options {
@@ -87,6 +90,21 @@ static void report_start(int *fd, const struct err *failure)
     close_given(fd);
 }
 
+static int migrate(int passphrase_fd)
+{
+    OWNED(buf_free) struct buf text = BUF(64 * KIB);
+    OWNED(json_release) json_t *report = NULL;
+    struct err err;
+    bool ok = prepare_process(&err) && migration_run(passphrase_fd, &report, &err);
+
+    if (ok)
+        json_write(report, &text);
+    else
+        err_write_problem(&err, S(""), &text);
+    buf_add_byte(&text, '\n');
+    return fd_write_all(STDOUT_FILENO, buf_slice(&text)) && ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
     struct options options = { -1, -1 };
@@ -97,12 +115,18 @@ int main(int argc, char **argv)
         return fputs(USAGE, stdout) < 0;
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return puts("locum-broker " LOCUM_VERSION) < 0;
-    if (argc < 1 || !parse_options(argv + 1, &options)) {
+
+    bool migrates = argc > 1 && strcmp(argv[1], "--migrate") == 0;
+    if (argc < 1 || !parse_options(argv + 1 + migrates, &options) ||
+        (migrates && options.ready_fd >= 0)) {
         fputs(USAGE, stderr);
         return EXIT_USAGE;
     }
 
     log_init("locum-broker", LOG_INFO);
+    if (migrates)
+        return migrate(options.passphrase_fd);
+
     bool started = prepare_process(&err) && daemon_start(options.passphrase_fd, &daemon, &err);
     close_given(&options.passphrase_fd);
     if (!started) {

@@ -206,9 +206,15 @@ json_t *source_comparable(const struct secret *secret)
     return definition;
 }
 
+static bool fail_differing(struct err *err)
+{
+    return fail_hint(err, "Give every broker the same sources in config.json, and restart those "
+                          "that differed.");
+}
+
 /* A row from an older copy of the store is authentic, and may name hosts that are long gone. */
-static bool check_declared(const struct source *source, const struct secret *secret,
-                           struct err *err)
+static bool check_declared(const struct config *config, const struct source *source,
+                           const struct secret *secret, struct err *err)
 {
     OWNED(json_release) json_t *stored = source_comparable(secret);
 
@@ -216,12 +222,16 @@ static bool check_declared(const struct source *source, const struct secret *sec
         return fail_memory(err);
     if (!source) {
         err_set(err, &ERR_INVALID, "it is no longer among the sources in config.json");
+        if (config->store.url)
+            return fail_differing(err);
         return fail_hint(err, "Put it back and run 'locum stop', or run 'locum secret remove %s'.",
                          secret->name);
     }
     if (json_equal(stored, source->declared))
         return true;
     err_set(err, &ERR_INVALID, "the store's definition is not the one in config.json");
+    if (config->store.url)
+        return fail_differing(err);
     return fail_hint(err, "Run 'locum stop'. The next start corrects it.");
 }
 
@@ -248,7 +258,7 @@ bool source_read(const struct config *config, const struct secret *secret,
 
     *values = NULL;
     *expires_at_ms = INT64_MAX;
-    if (check_declared(source, secret, err) &&
+    if (check_declared(config, source, secret, err) &&
         (source->file ? read_file(source->file, &bytes, err)
                       : run_command(source, cancelled, &bytes, err)) &&
         read_values(source, secret, buf_slice(&bytes), values, expires_at_ms, err) &&

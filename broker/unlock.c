@@ -1,15 +1,16 @@
 #include "broker/unlock.h"
 
 #include <libgen.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "broker/key_command.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/prompt.h"
 #include "common/textfile.h"
+#include "store/migrate.h"
 
 #define KEY_COMMAND_TIMEOUT_MS (30 * SECOND_MS)
 
@@ -104,6 +105,16 @@ static bool read_key_file(const struct paths *paths, const char *path, bool is_n
     return fail_context(err, "the key file %s is missing", path);
 }
 
+/* Brokers that each made their own would lock each other out. */
+static bool read_shared_key_file(const char *path, struct buf *out, struct err *err)
+{
+    if (file_exists(path))
+        return unlock_read_file(path, out, err);
+    err_set(err, &ERR_STORE_KEY, "the key file %s is missing", path);
+    return fail_hint(err, "Give every broker the store's key, in a file of mode 0600. For a new "
+                          "store, make it with `openssl rand -hex 32`.");
+}
+
 static bool read_key(const struct paths *paths, const struct config *config, int passphrase_fd,
                      bool is_new, struct buf *out, struct err *err)
 {
@@ -114,17 +125,58 @@ static bool read_key(const struct paths *paths, const struct config *config, int
                     paths->config_file);
     if (config->store.method == UNLOCK_COMMAND)
         return read_from_command(paths, config, out, err);
+    if (config->store.url)
+        return read_shared_key_file(config->store.key_file, out, err);
     return read_key_file(paths, config->store.key_file, is_new, out, err);
 }
 
-/* Returns whether it is another key than the last. */
-static bool remember(struct keeper *keeper, struct slice key)
+bool unlock_read_key(const struct paths *paths, const struct config *config, int passphrase_fd,
+                     struct buf *out, struct err *err)
 {
-    uint8_t previous[sizeof(keeper->fingerprint)];
+    return read_key(paths, config, passphrase_fd, false, out, err);
+}
 
-    memcpy(previous, keeper->fingerprint, sizeof(previous));
-    crypto_generichash(keeper->fingerprint, sizeof(previous), key.ptr, key.len, NULL, 0);
-    return sodium_memcmp(previous, keeper->fingerprint, sizeof(previous)) != 0;
+/* The configuration is read again too, since a rotation can change the method. */
+static bool read_rotated_key(void *context, enum unlock_method *method, struct buf *out,
+                             struct err *err)
+{
+    const struct keeper *keeper = context;
+    OWNED(config_free) struct config config = { 0 };
+
+    if (!config_load(keeper->paths, &config, err))
+        return false;
+    if (config_asks_passphrase(&config))
+        return fail(err, &ERR_STORE_KEY, "its passphrase can be typed only at the start");
+    *method = config.store.method;
+    return unlock_read_key(keeper->paths, &config, -1, out, err);
+}
+
+/* Fails where a new store would silently stand in for one that has moved, or has yet to. */
+static bool find_store(const struct paths *paths, const char *location, bool *exists,
+                       struct err *err)
+{
+    bool has_unused_file = store_is_url(location) && store_exists(paths->store_file);
+
+    if (!store_probe(location, exists, err))
+        return false;
+    if (*exists && has_unused_file)
+        log_line(LOG_WARNING, "%s is not in use, since store.url is set", paths->store_file);
+    if (*exists)
+        return true;
+    if (!has_unused_file)
+        return store_check_not_migrated(paths->store_file, err);
+    err_set(err, &ERR_INVALID, "the database of store.url is empty, and there is a store in %s",
+            paths->store_file);
+    return fail_hint(err, "Move it across with 'locum store migrate'. To start afresh instead, "
+                          "move that file away.");
+}
+
+/* Another broker may be just ahead. */
+static bool create(const char *location, const struct unlock *unlock,
+                   const struct store_actor *actor, struct err *err)
+{
+    return store_create(location, unlock, actor, err) ||
+           (store_is_url(location) && err->kind == &ERR_CONFLICT);
 }
 
 bool unlock_store(struct keeper *keeper, const struct paths *paths, const struct config *config,
@@ -132,15 +184,19 @@ bool unlock_store(struct keeper *keeper, const struct paths *paths, const struct
                   struct err *err)
 {
     OWNED(buf_free) struct buf key = BUF(UNLOCK_KEY_LIMIT);
-    bool is_new = !store_exists(paths->store_file);
+    const char *location = config->store.url ? config->store.url : paths->store_file;
+    bool exists = false;
 
-    if (!read_key(paths, config, passphrase_fd, is_new, &key, err))
+    if (!find_store(paths, location, &exists, err) ||
+        !read_key(paths, config, passphrase_fd, !exists, &key, err))
         return false;
     const struct unlock unlock = { config->store.method, buf_slice(&key) };
-    remember(keeper, unlock.secret);
-    if ((!is_new || store_create(paths->store_file, &unlock, actor, err)) &&
-        store_open(paths->store_file, &unlock, out, err))
+    if ((exists || create(location, &unlock, actor, err)) &&
+        store_open(location, &unlock, out, err)) {
+        keeper->paths = paths;
+        store_set_home(*out, &(struct store_home){ paths->store_file, read_rotated_key, keeper });
         return true;
+    }
     if (err->kind == &ERR_STORE_KEY && unlock.method == UNLOCK_KEY_FILE)
         err_add_context(err, "%s", config->store.key_file);
     return false;
@@ -172,7 +228,20 @@ static bool save_key(void *context, struct err *err)
            write_key_file(key->rotation->file, buf_slice(&key->text), err);
 }
 
-static bool choose_key(const struct paths *paths, const struct config *config,
+/* No broker writes a shared store's passphrase file, so each must hold it already. */
+static bool check_passphrase_file(const char *path, struct slice passphrase, struct err *err)
+{
+    OWNED(buf_free) struct buf kept = BUF(UNLOCK_KEY_LIMIT);
+
+    if (!unlock_read_file(path, &kept, err))
+        return false;
+    if (slice_equal(buf_slice(&kept), passphrase))
+        return true;
+    err_set(err, &ERR_STORE_KEY, "the new passphrase is not the one in %s", path);
+    return fail_hint(err, "Put it in every broker's passphrase file first.");
+}
+
+static bool choose_key(const struct paths *paths, const struct config *config, bool is_shared,
                        const char *passphrase, struct buf *out, struct err *err)
 {
     if (config->store.method != UNLOCK_PASSPHRASE && passphrase) {
@@ -180,7 +249,8 @@ static bool choose_key(const struct paths *paths, const struct config *config,
         return fail_hint(err, "To change to one, first set \"store\": {\"passphrase\": true}.");
     }
     if (config->store.method == UNLOCK_KEY_FILE)
-        return generate_key(out, err);
+        return is_shared ? read_shared_key_file(config->store.key_file, out, err)
+                         : generate_key(out, err);
     if (config->store.method == UNLOCK_COMMAND)
         return read_from_command(paths, config, out, err);
 
@@ -194,11 +264,12 @@ static bool choose_key(const struct paths *paths, const struct config *config,
         if (out->ptr[i] < ' ')
             return fail(err, &ERR_INVALID, "a passphrase must be one line that can be typed");
     }
-    return true;
+    return !is_shared || !config->store.passphrase_file ||
+           check_passphrase_file(config->store.passphrase_file, buf_slice(out), err);
 }
 
-static bool rotate(struct keeper *keeper, const struct config *config, struct store *store,
-                   struct new_key *key, const struct store_actor *actor, struct err *err)
+static bool rotate(const struct config *config, struct store *store, struct new_key *key,
+                   const struct store_actor *actor, struct err *err)
 {
     const struct unlock next = { config->store.method, buf_slice(&key->text) };
     const char *file =
@@ -209,10 +280,9 @@ static bool rotate(struct keeper *keeper, const struct config *config, struct st
     /* Through a symbolic link, so that a key kept on another disk stays there. */
     if (file && !realpath(file, out->file) && !slice_to_string(slice_of(file), out->file, PATH_MAX))
         return fail(err, &ERR_INVALID, "the key file's path is too long");
-    if (!store_rotate_key(store, &next, file ? save_key : NULL, key, actor, err))
-        return false;
-    out->key_changed = remember(keeper, next.secret);
-    return true;
+    out->key_changed = !store_uses_key(store, &next);
+    return store_rotate_key(store, &next, file && !store_is_shared(store) ? save_key : NULL, key,
+                            actor, err);
 }
 
 bool unlock_rotate(struct keeper *keeper, const struct paths *paths, struct store *store,
@@ -225,8 +295,8 @@ bool unlock_rotate(struct keeper *keeper, const struct paths *paths, struct stor
     *out = (struct rotation){ 0 };
     pthread_mutex_lock(&keeper->mutex);
     bool ok = config_load(paths, &config, err) &&
-              choose_key(paths, &config, passphrase, &key.text, err) &&
-              rotate(keeper, &config, store, &key, actor, err);
+              choose_key(paths, &config, store_is_shared(store), passphrase, &key.text, err) &&
+              rotate(&config, store, &key, actor, err);
     pthread_mutex_unlock(&keeper->mutex);
     buf_free(&key.text);
     return ok;

@@ -6,21 +6,22 @@
 #include "common/config.h"
 #include "store/store.h"
 
-#define UNLOCK_KEY_LIMIT (16 * KIB)
-
-/* Remembers which key is in use, without holding it. */
 struct keeper {
     pthread_mutex_t mutex; /* held through a rotation or a restore */
-    uint8_t fingerprint[32];
+    const struct paths *paths;
 };
 
 #define KEEPER_INIT ((struct keeper){ .mutex = PTHREAD_MUTEX_INITIALIZER })
 
 /* Opens the store, first making it if there is none. passphrase_fd may be -1.
- * Call before starting threads, as it may prompt. Caller owns *out. */
+ * Call before starting threads, as it may prompt. Borrows paths for good. Caller owns *out. */
 MUST_USE bool unlock_store(struct keeper *keeper, const struct paths *paths,
                            const struct config *config, int passphrase_fd,
                            const struct store_actor *actor, struct store **out, struct err *err);
+
+/* Appends the key of a store that exists. It may prompt, as above. */
+MUST_USE bool unlock_read_key(const struct paths *paths, const struct config *config,
+                              int passphrase_fd, struct buf *out, struct err *err);
 
 /* Appends the key in a file that only its owner can read. */
 MUST_USE bool unlock_read_file(const char *path, struct buf *out, struct err *err);
@@ -33,7 +34,8 @@ struct rotation {
 };
 
 /* Locks the store with a new key, of the kind that the configuration file names now.
- * passphrase is NULL unless that is a passphrase. */
+ * passphrase is NULL unless that is a passphrase. A shared store takes the key that is in place,
+ * since other brokers need it first. */
 MUST_USE bool unlock_rotate(struct keeper *keeper, const struct paths *paths, struct store *store,
                             const char *passphrase, const struct store_actor *actor,
                             struct rotation *out, struct err *err);

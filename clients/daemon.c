@@ -61,7 +61,7 @@ static bool ask_passphrase(const struct paths *paths, struct buf *passphrase, st
         err_set(err, &ERR_INVALID, "the store needs its passphrase, and there is no terminal");
         return fail_hint(err, "Run a command from a terminal first, or set store.passphrase_file.");
     }
-    if (!(file_exists(paths->store_file)
+    if (!(config.store.url || file_exists(paths->store_file)
               ? prompt_secret("Passphrase of the store: ", passphrase, err)
               : prompt_new_secret("Passphrase for the new store: ", passphrase, err)))
         return false;

@@ -10,7 +10,7 @@ MUST_USE bool store_backup(struct store *store, const char *path, const struct s
                            struct err *err);
 
 struct store_restored {
-    char safety_copy[PATH_MAX]; /* a backup of what was replaced, beside the store */
+    char safety_copy[PATH_MAX]; /* a backup of what was replaced, beside the store or its home */
     int64_t tokens_revoked;
     int64_t abandoned_seq; /* the last event of the log that was replaced */
     int64_t counter;       /* wait until injectors have applied it; they get a reset */

@@ -101,9 +101,6 @@ struct slice db_bytes(const struct db_rows *rows, size_t column);
 /* False unless the column has exactly that many bytes. */
 bool db_copy_bytes(const struct db_rows *rows, size_t column, uint8_t *out, size_t size);
 
-/* Replaces the rows of a table with those in another database, inside to's transaction. */
-MUST_USE bool db_replace_table(struct db *to, struct db *from, const char *table, struct err *err);
-
 /* The rest is for SQLite alone. */
 
 /* Copies one snapshot into an empty file. Not inside a transaction. */

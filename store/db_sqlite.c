@@ -11,7 +11,6 @@
 #include "store/db_driver.h"
 #include "store/store.h"
 
-#define MAX_COLUMNS 16
 #define BUSY_TIMEOUT_MS 5000
 
 struct file {
@@ -315,39 +314,6 @@ const struct db_driver db_sqlite = {
     .column_count = column_count,
     .column = read_column,
 };
-
-static bool insert_row(struct db *to, const char *table, const struct db_rows *rows,
-                       struct err *err)
-{
-    OWNED(buf_free) struct buf sql = BUF(SQL_MAX_LEN);
-    struct db_value values[MAX_COLUMNS];
-    size_t count = size_min(db_column_count(rows), MAX_COLUMNS);
-
-    buf_printf(&sql, "INSERT INTO %s VALUES (", table);
-    for (size_t i = 0; i < count; i++) {
-        buf_printf(&sql, "$%zu%s", i + 1, i + 1 < count ? ", " : ")");
-        values[i] = db_column(rows, i);
-    }
-    const char *text = buf_string(&sql);
-    return text ? db_run(to, text, (struct db_args){ values, count }, err) : fail_memory(err);
-}
-
-bool db_replace_table(struct db *to, struct db *from, const char *table, struct err *err)
-{
-    char sql[128];
-
-    snprintf(sql, sizeof(sql), "DELETE FROM %s", table);
-    if (!db_run(to, sql, DB_NO_ARGS, err))
-        return false;
-
-    snprintf(sql, sizeof(sql), "SELECT * FROM %s", table);
-    OWNED(db_rows_close) struct db_rows rows = db_scan(from, sql, DB_NO_ARGS);
-    while (db_next(&rows)) {
-        if (!insert_row(to, table, &rows, err))
-            return false;
-    }
-    return db_rows_ok(&rows, err);
-}
 
 bool db_snapshot(struct db *db, const char *path, struct err *err)
 {

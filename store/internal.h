@@ -16,7 +16,8 @@
 struct store_txn {
     struct store *store;
     struct db *db;
-    struct keys *keys; /* a copy that fits this snapshot; wiped in between */
+    struct keys *keys;          /* a copy that fits this snapshot; wiped in between */
+    struct keyring_stamp stamp; /* of those keys, on a shared store */
     int64_t counter, first_counter;
     int64_t known_seq;   /* the log had reached this before the snapshot began */
     struct chain *chain; /* NULL for a reader */
@@ -31,15 +32,20 @@ struct store {
     char *path; /* or a URL, perhaps with a password: show name instead */
     struct buf name;
     bool is_shared;
+    struct store_home home;
 
     pthread_mutex_t maintenance_lock; /* one rotation or restore at a time */
-    struct wrapper *wrapper;
 
     pthread_mutex_t writer_lock;
     struct store_txn *writer;
 
+    pthread_mutex_t wrapper_lock;
+    struct wrapper *wrapper;
+    int64_t next_key_read_ms; /* 0 unless the wrapper is known to be outdated */
+
     pthread_mutex_t reader_lock; /* on SQLite, held while a snapshot starts, so that its keys fit */
     struct keys *keys;
+    struct keyring_stamp stamp;
     struct store_txn *idle;
     size_t idle_count, reader_count;
     pthread_cond_t reader_returned;
@@ -74,6 +80,13 @@ MUST_USE bool txn_write_first(struct store *store, struct store_txn **out, struc
 
 /* postgres/watch.c */
 void listener_stop(struct listener **listener);
+
+/* shared_keys.c */
+
+/* Takes up the keys that db, which is in no transaction, has now. */
+MUST_USE bool shared_keys_reload(struct store *store, struct db *db, struct err *err);
+/* Caller owns *out. */
+MUST_USE bool store_copy_wrapper(struct store *store, struct wrapper **out, struct err *err);
 
 /* rotate.c: ends a rotation that was interrupted, on the side of the key that opened the store. */
 MUST_USE bool rotation_settle(struct store *store, bool opened_by_old_key, struct err *err);

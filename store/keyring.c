@@ -56,8 +56,27 @@ static bool derive_from_key(const struct unlock *unlock, struct wrapper *wrapper
     return true;
 }
 
+static void take_fingerprint(const struct unlock *unlock, uint8_t out[crypto_generichash_BYTES])
+{
+    struct slice secret =
+        unlock->method == UNLOCK_PASSPHRASE ? unlock->secret : trim_space(unlock->secret);
+
+    crypto_generichash(out, crypto_generichash_BYTES, secret.ptr, secret.len, NULL, 0);
+}
+
+bool wrapper_is_of(const struct wrapper *wrapper, const struct unlock *unlock)
+{
+    uint8_t fingerprint[sizeof(wrapper->fingerprint)];
+
+    take_fingerprint(unlock, fingerprint);
+    bool is_same = sodium_memcmp(fingerprint, wrapper->fingerprint, sizeof(fingerprint)) == 0;
+    sodium_memzero(fingerprint, sizeof(fingerprint));
+    return is_same;
+}
+
 static bool derive(const struct unlock *unlock, struct wrapper *wrapper, struct err *err)
 {
+    take_fingerprint(unlock, wrapper->fingerprint);
     if (!wrapper->from_passphrase)
         return derive_from_key(unlock, wrapper, err);
 
@@ -71,7 +90,7 @@ static bool derive(const struct unlock *unlock, struct wrapper *wrapper, struct 
     return true;
 }
 
-static struct wrapper *wrapper_new(void)
+struct wrapper *wrapper_new(void)
 {
     struct wrapper *wrapper = sodium_malloc(sizeof(*wrapper));
 
@@ -159,6 +178,19 @@ static bool unwrap(struct slice wrapped, const struct wrapper *wrapper, struct k
     return true;
 }
 
+struct keyring_stamp keyring_stamp_of(struct slice wrapped)
+{
+    struct keyring_stamp stamp;
+
+    crypto_generichash(stamp.hash, sizeof(stamp.hash), wrapped.ptr, wrapped.len, NULL, 0);
+    return stamp;
+}
+
+bool keyring_stamp_equal(const struct keyring_stamp *a, const struct keyring_stamp *b)
+{
+    return memcmp(a->hash, b->hash, sizeof(a->hash)) == 0;
+}
+
 bool keyring_unlock(struct db *db, const struct unlock *unlock, const struct wrapper *known,
                     struct unlocked *out, struct err *err)
 {
@@ -173,6 +205,8 @@ bool keyring_unlock(struct db *db, const struct unlock *unlock, const struct wra
         db, "SELECT method, salt, passes, memory, wrapped FROM keyring ORDER BY id", DB_NO_ARGS);
     while (db_next(&rows)) {
         out->is_oldest = tried++ == 0;
+        if (out->is_oldest)
+            out->stamp = keyring_stamp_of(db_bytes(&rows, WRAPPED));
         if (!read_wrapper(&rows, out->wrapper))
             return fail_damaged(err);
         if (unlock && (unlock->method == UNLOCK_PASSPHRASE) == out->wrapper->from_passphrase) {
@@ -228,4 +262,16 @@ bool keyring_is_rotating(struct db *db, bool *out, struct err *err)
 
     *out = db_next(&rows) && db_int(&rows, 0) > 1;
     return db_rows_ok(&rows, err);
+}
+
+bool keyring_check_settled(struct db *db, struct err *err)
+{
+    bool is_rotating = false;
+
+    if (!keyring_is_rotating(db, &is_rotating, err))
+        return false;
+    if (!is_rotating)
+        return true;
+    err_set(err, &ERR_CONFLICT, "a key rotation did not finish, so the store has two keys");
+    return fail_hint(err, "Run `locum key rotate` again or restart Locum, then try again.");
 }

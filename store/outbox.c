@@ -1,6 +1,7 @@
 #include "store/outbox.h"
 
 #include "common/clock.h"
+#include "common/webhooks.h"
 #include "store/internal.h"
 
 #define DOCUMENT_MAX_SIZE (8 * MIB)
@@ -85,15 +86,32 @@ bool outbox_remove(struct store_txn *txn, const char *id, struct err *err)
     return db_run(txn->db, "DELETE FROM outbox WHERE id = $1", DB_ARGS(DB_STRING(id)), err);
 }
 
-bool outbox_restart(struct store_txn *txn, const char *const *webhooks, size_t count,
-                    struct err *err)
+bool outbox_hasten(struct store_txn *txn, const char *const *webhooks, size_t count,
+                   int64_t after_ms, struct err *err)
 {
-    if (!db_run(txn->db, "UPDATE outbox SET due_at_ms = 1", DB_NO_ARGS, err))
-        return false;
     for (size_t i = 0; i < count; i++) {
-        if (!db_run(txn->db, "UPDATE outbox SET due_at_ms = 0 WHERE webhook = $1",
-                    DB_ARGS(DB_STRING(webhooks[i])), err))
+        if (!db_run(txn->db,
+                    "UPDATE outbox SET due_at_ms = 0 WHERE webhook = $1 AND due_at_ms > $2",
+                    DB_ARGS(DB_STRING(webhooks[i]), DB_INT(after_ms)), err))
             return false;
     }
-    return db_run(txn->db, "DELETE FROM outbox WHERE due_at_ms = 1", DB_NO_ARGS, err);
+    return true;
+}
+
+bool outbox_remove_others(struct store_txn *txn, const char *const *webhooks, size_t count,
+                          int64_t before_ms, struct err *err)
+{
+    OWNED(buf_free) struct buf sql = BUF(KIB);
+    struct db_value values[1 + WEBHOOKS_MAX] = { DB_INT(before_ms) };
+
+    if (count > WEBHOOKS_MAX)
+        return fail(err, &ERR_INTERNAL, "too many webhooks");
+    buf_add_string(&sql, "DELETE FROM outbox WHERE created_at_ms < $1");
+    for (size_t i = 0; i < count; i++) {
+        buf_printf(&sql, " AND webhook <> $%zu", i + 2);
+        values[i + 1] = DB_STRING(webhooks[i]);
+    }
+    const char *text = buf_string(&sql);
+    return text ? db_run(txn->db, text, (struct db_args){ values, 1 + count }, err)
+                : fail_memory(err);
 }

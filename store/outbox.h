@@ -29,6 +29,10 @@ MUST_USE bool outbox_postpone(struct store_txn *txn, const struct outbox_message
                               struct err *err);
 MUST_USE bool outbox_remove(struct store_txn *txn, const char *id, struct err *err);
 
-/* Makes the messages of these webhooks due at once, and removes all others. */
-MUST_USE bool outbox_restart(struct store_txn *txn, const char *const *webhooks, size_t count,
-                             struct err *err);
+/* Of these webhooks' messages, makes those that are due after that time due at once. */
+MUST_USE bool outbox_hasten(struct store_txn *txn, const char *const *webhooks, size_t count,
+                            int64_t after_ms, struct err *err);
+
+/* Of all other webhooks' messages, removes those that were added before that time. */
+MUST_USE bool outbox_remove_others(struct store_txn *txn, const char *const *webhooks, size_t count,
+                                   int64_t before_ms, struct err *err);

@@ -5,27 +5,14 @@
 #include <unistd.h>
 
 #include "store/backup.h"
+#include "store/copy.h"
 #include "store/internal.h"
 #include "store/proof.h"
+#include "store/replica.h"
 #include "store/schema.h"
 #include "store/sessions.h"
-#include "store/staging.h"
 
 #define TOKENS_AT_ONCE 256
-
-/* A private copy of the backup, which can be upgraded and cannot change once it is checked. */
-struct source {
-    struct staging file;
-    struct store *store;
-    struct store_txn *txn;
-};
-
-static void source_free(struct source *source)
-{
-    store_end(&source->txn);
-    store_close(&source->store);
-    staging_discard(&source->file);
-}
 
 static bool is_same_file(const char *a, const char *b)
 {
@@ -45,24 +32,25 @@ static bool fail_locked(const struct unlock *unlock, struct err *err)
                      "Give the key file or passphrase that was in use when the backup was made.");
 }
 
-static bool source_open(const struct store *store, const char *path, const struct unlock *unlock,
-                        struct source *source, struct err *err)
+/* What the files that a restore makes are named after. */
+static const char *base_path(const struct store *store, const char *backup)
 {
-    OWNED(unlocked_free) struct unlocked unlocked = { 0 };
-    OWNED(db_close) struct db *db = NULL;
+    return !store->is_shared ? store->path : store->home.path ? store->home.path : backup;
+}
+
+static bool source_open(struct store *store, const char *path, const struct unlock *unlock,
+                        struct replica *source, struct err *err)
+{
+    OWNED(wrapper_free) struct wrapper *present = NULL;
 
     if (is_same_file(path, store->path)) {
         err_set(err, &ERR_INVALID, "it is the store itself");
         return fail_hint(err, "Name a file that `locum backup` wrote.");
     }
-    if (!store_inspect(path, &db, err))
-        return false;
-    if (!keyring_unlock(db, unlock, store->wrapper, &unlocked, err))
+    if (!store_copy_wrapper(store, &present, err) ||
+        !replica_open(path, base_path(store, path), unlock, present, source, err))
         return fail_locked(unlock, err);
-    return db_check(db, err) && staging_create(store->path, &source->file, err) &&
-           db_snapshot(db, source->file.path, err) &&
-           store_attach(source->file.path, &unlocked, &source->store, err) &&
-           store_read(source->store, &source->txn, err);
+    return store_read(source->store, &source->txn, err);
 }
 
 static bool check_rows(struct store_txn *txn, enum store_kind kind, struct err *err)
@@ -84,7 +72,7 @@ static bool check_rows(struct store_txn *txn, enum store_kind kind, struct err *
 }
 
 /* Tokens need no check: all are about to be revoked. */
-static bool source_check(struct source *source, struct err *err)
+static bool source_check(struct replica *source, struct err *err)
 {
     struct store_txn *txn = source->txn;
     struct audit_verdict verdict;
@@ -108,19 +96,8 @@ static bool fail_backup(const char *path, struct err *err)
     return fail_context(err, "cannot restore %s", path);
 }
 
-static bool check_not_rotating(struct db *db, struct err *err)
-{
-    bool is_rotating = false;
-
-    if (!keyring_is_rotating(db, &is_rotating, err))
-        return false;
-    if (!is_rotating)
-        return true;
-    err_set(err, &ERR_CONFLICT, "a key rotation did not finish, so the store has two keys");
-    return fail_hint(err, "Run `locum key rotate` again or restart Locum, then restore.");
-}
-
-static bool keep_safety_copy(struct store *store, char path[PATH_MAX], struct err *err)
+static bool keep_safety_copy(struct store *store, const char *base, char path[PATH_MAX],
+                             struct err *err)
 {
     char stamp[32] = "";
     time_t now = time(NULL);
@@ -129,7 +106,7 @@ static bool keep_safety_copy(struct store *store, char path[PATH_MAX], struct er
     if (gmtime_r(&now, &utc))
         strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &utc);
     for (unsigned attempt = 1;; attempt++) {
-        int len = snprintf(path, PATH_MAX, "%s.replaced-%s-%u", store->path, stamp, attempt);
+        int len = snprintf(path, PATH_MAX, "%s.replaced-%s-%u", base, stamp, attempt);
         if (len < 0 || len >= PATH_MAX)
             return fail(err, &ERR_INVALID, "the store's path is too long for a safety copy");
         if (!db_files_exist(path))
@@ -159,18 +136,24 @@ static bool take_contents(struct store_txn *txn, const struct store_txn *from, s
 {
     OWNED(json_release) json_t *spent = NULL;
     OWNED(json_release) json_t *logins = NULL;
+    OWNED(wrapper_free) struct wrapper *wrapper = NULL;
+    OWNED(keys_free) struct keys *present = keys_new();
 
+    if (!present)
+        return fail_memory(err);
+    *present = *txn->keys;
     /* A budget is never refilled. Those of tokens no longer matter. */
     if (!meters_of_identities(txn, &spent, err) || !logins_of_secrets(txn, &logins, err))
         return false;
     for (const char *const *table = schema_restored_tables; *table; table++) {
-        if (!db_replace_table(txn->db, from->db, *table, err))
+        if (!copy_table(txn->db, from->db, *table, err))
             return false;
     }
     *txn->keys = *from->keys;
     txn->known_seq = 0;
-    return sealed_reseal_all(txn, txn->store->keys->seal, err) &&
-           keyring_replace(txn->db, txn->store->wrapper, txn->keys, err) &&
+    return sealed_reseal_all(txn, present->seal, err) &&
+           store_copy_wrapper(txn->store, &wrapper, err) &&
+           keyring_replace(txn->db, wrapper, txn->keys, err) &&
            merge_spools(txn->db, from->db, err) && meters_keep(txn, spent, err) &&
            logins_keep(txn, logins, err) && minted_remove_orphans(txn, err) &&
            store_sessions_clear(txn, err);
@@ -221,7 +204,7 @@ static bool describe_head(const struct store_txn *txn, json_t **out, struct err 
     return *out || fail_memory(err);
 }
 
-static bool replace(struct store_txn *txn, const struct source *source, const char *path,
+static bool replace(struct store_txn *txn, const struct replica *source, const char *path,
                     const struct store_actor *actor, struct store_restored *out, struct err *err)
 {
     OWNED(json_release) json_t *before = NULL;
@@ -244,14 +227,15 @@ static bool replace(struct store_txn *txn, const struct source *source, const ch
 static bool restore(struct store *store, const char *path, const struct unlock *unlock,
                     const struct store_actor *actor, struct store_restored *out, struct err *err)
 {
-    OWNED(source_free) struct source source = { 0 };
+    OWNED(replica_close) struct replica source = { 0 };
     OWNED(store_end) struct store_txn *txn = NULL;
 
     if (!source_open(store, path, unlock, &source, err) || !source_check(&source, err))
         return fail_backup(path, err);
     /* The copy is made as the writer, so that no commit falls between it and the restore. */
-    if (!store_write(store, &txn, err) || !check_not_rotating(txn->db, err) ||
-        !keep_safety_copy(store, out->safety_copy, err))
+    if (!store_write(store, &txn, err) || !db_lift_limits(txn->db, err) ||
+        !keyring_check_settled(txn->db, err) ||
+        !keep_safety_copy(store, base_path(store, path), out->safety_copy, err))
         return false;
     if (replace(txn, &source, path, actor, out, err))
         return store_commit(&txn, err);

@@ -1,4 +1,5 @@
-/* store/rotate.c: changing the unlock key in two commits, with the key saved in between. */
+/* store/rotate.c: changing the unlock key in two commits, with the key saved in between.
+ * Among brokers it is one commit, which the database puts in order with any other maintenance. */
 #include "common/log.h"
 #include "store/audit.h"
 #include "store/internal.h"
@@ -16,8 +17,8 @@ static bool add_key(struct store *store, const struct wrapper *next,
 {
     OWNED(store_end) struct store_txn *txn = NULL;
 
-    return store_write(store, &txn, err) && sealed_reseal_all(txn, NULL, err) &&
-           keyring_add(txn->db, next, txn->keys, err) &&
+    return store_write(store, &txn, err) && db_lift_limits(txn->db, err) &&
+           sealed_reseal_all(txn, NULL, err) && keyring_add(txn->db, next, txn->keys, err) &&
            store_audit(txn, "key.rotation_started", actor,
                        json_pack("{s:o}", "after", describe(next)), err) &&
            store_commit(&txn, err);
@@ -34,6 +35,19 @@ static void erase_old_rows(struct store *store)
     pthread_mutex_unlock(&store->writer_lock);
 }
 
+/* Whoever meets the new keyring must find the wrapper that opens it. */
+static bool commit_with_wrapper(struct store_txn **txn, const struct wrapper *next, struct err *err)
+{
+    struct store *store = (*txn)->store;
+
+    pthread_mutex_lock(&store->wrapper_lock);
+    bool ok = store_commit(txn, err);
+    if (ok && next != store->wrapper)
+        *store->wrapper = *next;
+    pthread_mutex_unlock(&store->wrapper_lock);
+    return ok;
+}
+
 static bool keep_only(struct store *store, const struct wrapper *next,
                       const struct store_actor *actor, struct err *err)
 {
@@ -43,11 +57,11 @@ static bool keep_only(struct store *store, const struct wrapper *next,
     if (!fresh)
         return fail_memory(err);
     keys_generate(fresh);
-    if (!store_write(store, &txn, err) || !minted_reseal_all(txn, fresh->seal, err) ||
-        !sealed_reseal_all(txn, fresh->seal, err) ||
+    if (!store_write(store, &txn, err) || !db_lift_limits(txn->db, err) ||
+        !minted_reseal_all(txn, fresh->seal, err) || !sealed_reseal_all(txn, fresh->seal, err) ||
         !keyring_replace(txn->db, next, txn->keys, err) ||
         !store_audit(txn, "key.rotated", actor, json_pack("{s:o}", "after", describe(next)), err) ||
-        !store_commit(&txn, err))
+        !commit_with_wrapper(&txn, next, err))
         return false;
     erase_old_rows(store);
     return true;
@@ -56,11 +70,12 @@ static bool keep_only(struct store *store, const struct wrapper *next,
 static bool rotate(struct store *store, const struct wrapper *next, store_save_key *save,
                    void *context, const struct store_actor *actor, struct err *err)
 {
+    if (store->is_shared && !save)
+        return keep_only(store, next, actor, err);
     if (!add_key(store, next, actor, err))
         return false;
     if ((save && !save(context, err)) || !keep_only(store, next, actor, err))
         return fail_context(err, "the rotation did not finish, and both keys open the store");
-    *store->wrapper = *next;
     return true;
 }
 

@@ -85,6 +85,22 @@ const char *const schema_restored_tables[] = {
     "audit_anchor", "meters",       "canaries",    "approvals",   NULL,
 };
 
+/* Read from the statements themselves, so that no copy can leave out a table that was added. */
+bool schema_table(size_t index, char out[SCHEMA_NAME_SIZE])
+{
+    const struct slice prefix = S("CREATE TABLE ");
+
+    for (size_t format = 0; format < COUNT(migrations); format++) {
+        for (const char *const *sql = migrations[format]; *sql; sql++) {
+            if (!slice_starts(slice_of(*sql), prefix) || index-- > 0)
+                continue;
+            struct slice rest = slice_skip(slice_of(*sql), prefix.len);
+            return slice_to_string(slice_take_until(&rest, ' '), out, SCHEMA_NAME_SIZE);
+        }
+    }
+    return false;
+}
+
 /* 0 if db is no store. */
 static bool read_format(struct db *db, int64_t *format, struct err *err)
 {

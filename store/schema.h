@@ -18,6 +18,11 @@ MUST_USE bool schema_create(struct db *db, struct err *err);
 /* Brings an empty database or an older store to the present format, in one transaction. */
 MUST_USE bool schema_upgrade(struct db *db, struct err *err);
 
+#define SCHEMA_NAME_SIZE 64
+
+/* Names each table in turn, from index 0. False past the last. */
+bool schema_table(size_t index, char out[SCHEMA_NAME_SIZE]);
+
 /* What a restore takes from a backup; ends with NULL. The other tables describe this
  * installation and never go back: keyring, meta, changes and spools. */
 extern const char *const schema_restored_tables[];

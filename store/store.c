@@ -78,6 +78,7 @@ void store_close(struct store **handle)
     wrapper_free(&store->wrapper);
     pthread_mutex_destroy(&store->maintenance_lock);
     pthread_mutex_destroy(&store->writer_lock);
+    pthread_mutex_destroy(&store->wrapper_lock);
     pthread_mutex_destroy(&store->reader_lock);
     pthread_cond_destroy(&store->reader_returned);
     pthread_mutex_destroy(&store->read_gate.lock);
@@ -104,6 +105,7 @@ bool store_connect(const char *location, struct unlocked *unlocked, struct store
         .is_shared = db_is_url(location),
         .maintenance_lock = PTHREAD_MUTEX_INITIALIZER,
         .writer_lock = PTHREAD_MUTEX_INITIALIZER,
+        .wrapper_lock = PTHREAD_MUTEX_INITIALIZER,
         .reader_lock = PTHREAD_MUTEX_INITIALIZER,
         .reader_returned = PTHREAD_COND_INITIALIZER,
         .read_gate = GATE_OPEN,
@@ -111,6 +113,7 @@ bool store_connect(const char *location, struct unlocked *unlocked, struct store
         .watch_lock = PTHREAD_MUTEX_INITIALIZER,
         .wrapper = unlocked->wrapper,
         .keys = unlocked->keys,
+        .stamp = unlocked->stamp,
     };
     unlocked->wrapper = NULL;
     unlocked->keys = NULL;

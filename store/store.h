@@ -23,6 +23,8 @@ struct unlock {
     struct slice secret; /* borrowed */
 };
 
+#define UNLOCK_KEY_LIMIT (16 * KIB)
+
 /* Who made a change, for its audit event. reason may be NULL. */
 struct store_actor {
     const char *name, *reason;
@@ -54,6 +56,20 @@ MUST_USE bool store_open(const char *path, const struct unlock *unlock, struct s
 bool store_is_shared(const struct store *store);
 /* Its path, or its URL without the password. */
 const char *store_name(const struct store *store);
+
+/* What a shared store needs of the broker's own machine. All is borrowed for good. */
+struct store_home {
+    const char *path; /* a restore's working copy and safety copy are named after it */
+    /* Appends the unlock key as it is now, after another broker has rotated it. Any thread. */
+    bool (*read_key)(void *context, enum unlock_method *method, struct buf *out, struct err *err);
+    void *context;
+};
+
+/* Before other threads use the store. */
+void store_set_home(struct store *store, const struct store_home *home);
+
+/* Whether that is the unlock key that it was last opened or locked with. */
+bool store_uses_key(struct store *store, const struct unlock *unlock);
 
 /* Every transaction and watch must have ended. Safe to repeat. */
 void store_close(struct store **handle);
@@ -96,6 +112,7 @@ typedef bool store_save_key(void *context, struct err *err);
  *
  * The store first learns to open with both keys, then calls save (NULL if there is nothing to
  * write), then forgets the old one. After a crash or a failure either key opens it, and
- * store_open keeps the one that it was given. */
+ * store_open keeps the one that it was given. With no save, a shared store does it in one commit.
+ */
 MUST_USE bool store_rotate_key(struct store *store, const struct unlock *next, store_save_key *save,
                                void *context, const struct store_actor *actor, struct err *err);

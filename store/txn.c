@@ -14,9 +14,10 @@
 #define READER_WAIT_SECONDS 5
 
 #define SELECT_COUNTER "SELECT value FROM meta WHERE name = 'counter'"
-#define SELECT_COUNTER_AND_FORMAT                                                                  \
-    "SELECT value, (SELECT value FROM meta WHERE name = 'format') FROM meta WHERE name = "         \
-    "'counter'"
+#define SELECT_COUNTER_FORMAT_AND_KEYRING                                                          \
+    "SELECT value, (SELECT value FROM meta WHERE name = 'format'), (" KEYRING_STAMPED ")"          \
+    " FROM meta WHERE name = 'counter'"
+#define MAX_KEY_RELOADS 3
 
 bool txn_connect(struct store *store, enum db_mode mode, struct store_txn **out, struct err *err)
 {
@@ -53,6 +54,7 @@ static void reset(struct store_txn *txn)
     if (store->is_shared)
         pthread_mutex_lock(&store->reader_lock);
     *txn->keys = *store->keys;
+    txn->stamp = store->stamp;
     txn->known_seq = atomic_load(&store->committed_seq);
     if (store->is_shared)
         pthread_mutex_unlock(&store->reader_lock);
@@ -60,7 +62,7 @@ static void reset(struct store_txn *txn)
 }
 
 /* Reading the counter also fixes the snapshot. */
-static bool begin(struct store_txn *txn, struct err *err)
+static bool take_snapshot(struct store_txn *txn, bool *keys_fit, struct err *err)
 {
     bool is_shared = txn->store->is_shared;
 
@@ -69,8 +71,8 @@ static bool begin(struct store_txn *txn, struct err *err)
         return false;
 
     OWNED(db_rows_close)
-    struct db_rows rows =
-        db_query(txn->db, is_shared ? SELECT_COUNTER_AND_FORMAT : SELECT_COUNTER, DB_NO_ARGS);
+    struct db_rows rows = db_query(
+        txn->db, is_shared ? SELECT_COUNTER_FORMAT_AND_KEYRING : SELECT_COUNTER, DB_NO_ARGS);
     txn->counter = txn->first_counter = db_next(&rows) ? db_int(&rows, 0) : -1;
     if (!db_rows_ok(&rows, err))
         return false;
@@ -82,7 +84,29 @@ static bool begin(struct store_txn *txn, struct err *err)
         err_set(err, &ERR_STORE_DAMAGED, "the store's revocation counter was edited outside Locum");
         return fail_hint(err, "Stop Locum, move the file aside and put a backup in its place.");
     }
+    if (is_shared) {
+        struct keyring_stamp stamp = keyring_stamp_of(db_bytes(&rows, 2));
+        *keys_fit = keyring_stamp_equal(&stamp, &txn->stamp);
+    }
     return true;
+}
+
+/* New keys may be slow to come, so no other broker is kept waiting for them. */
+static bool begin(struct store_txn *txn, struct err *err)
+{
+    for (int reloads = 0; reloads <= MAX_KEY_RELOADS; reloads++) {
+        bool keys_fit = true;
+
+        if (!take_snapshot(txn, &keys_fit, err))
+            return false;
+        if (keys_fit)
+            return true;
+        db_rollback(txn->db);
+        if (!shared_keys_reload(txn->store, txn->db, err))
+            return false;
+    }
+    err_set(err, &ERR_STORE_UNAVAILABLE, "the store's keys keep changing");
+    return fail_hint(err, "Try again once the rotations and restores have ended.");
 }
 
 /* After the server has restarted, each connection in the pool is found dead once. */
@@ -209,6 +233,19 @@ void store_announce(struct store_txn *txn)
     txn->is_news = true;
 }
 
+/* Not if another broker's restore has been heard of since, which took the log back. */
+static void note_seq(const struct store_txn *txn, int64_t seq)
+{
+    struct store *store = txn->store;
+
+    if (store->is_shared)
+        pthread_mutex_lock(&store->reader_lock);
+    if (keyring_stamp_equal(&txn->stamp, &store->stamp))
+        atomic_store(&store->committed_seq, seq);
+    if (store->is_shared)
+        pthread_mutex_unlock(&store->reader_lock);
+}
+
 static bool commit(struct store_txn *txn, struct err *err)
 {
     int64_t seq = chain_seq(txn->chain);
@@ -218,7 +255,7 @@ static bool commit(struct store_txn *txn, struct err *err)
     if ((is_news && !db_announce(txn->db, err)) || !db_commit(txn->db, err))
         return false;
     if (seq > 0)
-        atomic_store(&txn->store->committed_seq, seq);
+        note_seq(txn, seq);
     return true;
 }
 
@@ -227,10 +264,11 @@ static bool commit_with_keys(struct store_txn *txn, struct err *err)
 {
     struct store *store = txn->store;
 
-    if (store->is_shared && !commit(txn, err))
-        return false;
+    /* The next transaction finds them, as it would another broker's. */
+    if (store->is_shared)
+        return commit(txn, err);
     pthread_mutex_lock(&store->reader_lock);
-    bool ok = store->is_shared || commit(txn, err);
+    bool ok = commit(txn, err);
     if (ok)
         *store->keys = *txn->keys;
     pthread_mutex_unlock(&store->reader_lock);

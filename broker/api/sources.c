@@ -136,7 +136,7 @@ static bool declare(struct call *call, struct store_txn *txn, const struct sourc
     return false;
 }
 
-static bool warn_of_strays(const struct sources *sources, struct store_txn *txn, struct err *err)
+static bool warn_of_strays(const struct broker *broker, struct store_txn *txn, struct err *err)
 {
     OWNED(json_release) json_t *rows = NULL;
 
@@ -146,7 +146,14 @@ static bool warn_of_strays(const struct sources *sources, struct store_txn *txn,
         const json_t *row = json_array_get(rows, i);
         const char *name = document_string(row, "name");
 
-        if (document_has(row, "source") && !sources_find(sources, name))
+        if (!document_has(row, "source") || sources_find(&broker->config.sources, name))
+            continue;
+        if (store_is_shared(broker->store))
+            log_line(LOG_WARNING,
+                     "the secret '%s' has no source in this broker's config.json, so requests for "
+                     "it fail here; give every broker the same sources",
+                     name);
+        else
             log_line(LOG_WARNING,
                      "the secret '%s' has no source in config.json any more; "
                      "'locum secret remove %s' removes it and its scopes",
@@ -170,7 +177,7 @@ static bool declare_all(struct call *call, struct err *err)
             return fail_context(err, "%s: sources: %s", broker->paths.config_file,
                                 sources->items[i].name);
     }
-    return warn_of_strays(sources, txn, err) && call_commit(call, &txn, err);
+    return warn_of_strays(broker, txn, err) && call_commit(call, &txn, err);
 }
 
 bool sources_declare(struct broker *broker, struct err *err)

@@ -23,9 +23,11 @@ bool engine_start(struct store *store, struct lease *lease, const struct config 
         (struct mint_base){ .store = store, .config = config, .started_at_ms = clock_wall_ms() };
     id_generate("brk", engine->base.holder);
     crew_init(&engine->crew, &engine->base, lease);
-    /* No other broker has this store, so any claim is that of one that was killed. */
-    return mint_cache_init(&engine->base.cache, err) && store_write(store, &txn, err) &&
-           store_mint_release_all(txn, err) && store_commit(&txn, err);
+    if (!mint_cache_init(&engine->base.cache, err))
+        return false;
+    /* If no other broker has this store, any claim is that of one that was killed. */
+    return store_is_shared(store) || (store_write(store, &txn, err) &&
+                                      store_mint_release_all(txn, err) && store_commit(&txn, err));
 }
 
 void engine_stop(struct engine **engine)

@@ -8,7 +8,10 @@
 #include "store/audit.h"
 #include "store/grant.h"
 
-#define CLAIM_MS (5 * MINUTE_MS) /* longer than any minter takes */
+/* A broker that is lost holds up the others for this long. Minting twice does no harm, unless it
+ * spends a refresh token: that claim outlasts any issuer's answer, and a database's restart. */
+#define CLAIM_MS (15 * SECOND_MS)
+#define REFRESH_CLAIM_MS (5 * MINUTE_MS)
 #define MAX_LIFETIME_MS (30 * DAY_MS)
 #define COMMIT_RETRY_MS SECOND_MS
 #define MASKED_MIN_LEN 6
@@ -66,6 +69,11 @@ static bool read_state(const struct flight *flight, struct store_txn *txn, json_
 
 /* Setting out. */
 
+static bool may_spend_refresh_token(const struct flight *flight)
+{
+    return json_object_get(flight->master, "refresh_token") != NULL;
+}
+
 /* Leaves the cause MINT_NOT_DUE if there is nothing to do: the wish may be older than a mint. */
 static bool claim(struct flight *flight, struct err *err)
 {
@@ -90,7 +98,9 @@ static bool claim(struct flight *flight, struct err *err)
         return true;
     /* If they cannot be read, that is the mint's failure, and requests are told of it. */
     flight->ok = store_master_get(txn, flight->secret_id, &flight->master, &flight->why);
-    return store_mint_claim(txn, flight->secret_id, base->holder, now_ms, now_ms + CLAIM_MS, err) &&
+
+    int64_t until_ms = now_ms + (may_spend_refresh_token(flight) ? REFRESH_CLAIM_MS : CLAIM_MS);
+    return store_mint_claim(txn, flight->secret_id, base->holder, now_ms, until_ms, err) &&
            store_commit(&txn, err);
 }
 
@@ -129,7 +139,7 @@ static bool run_minter(struct flight *flight, struct err *err)
 {
     struct mint_base *base = flight->base;
     /* To hang up on a refresh is to lose the login, if the issuer has replaced its token. */
-    bool may_spend = json_object_get(flight->master, "refresh_token") != NULL;
+    bool may_spend = may_spend_refresh_token(flight);
     const struct mint_order order = {
         .secret = flight->secret,
         .master = flight->master,
@@ -318,6 +328,14 @@ static bool land(const struct flight *flight, int64_t *counter, struct err *err)
     return true;
 }
 
+/* The only copy of a new refresh token waits for room on the disk, however long that takes. Any
+ * flight waits for a database to come back, since other brokers wait for its claim. */
+static bool should_land_again(const struct flight *flight, const struct err *why)
+{
+    return !atomic_load(&flight->base->out_of_time) && why->kind != &ERR_STORE_DAMAGED &&
+           (flight->result.master || why->kind == &ERR_STORE_UNAVAILABLE);
+}
+
 bool flight_run(struct mint_base *base, const struct mint_wish *wish, int64_t *counter)
 {
     OWNED(flight_free)
@@ -333,12 +351,10 @@ bool flight_run(struct mint_base *base, const struct mint_wish *wish, int64_t *c
     if (flight.cause == MINT_NOT_DUE)
         return true;
     fly(&flight);
-    /* The only copy of a new refresh token waits for room on the disk, however long that takes. */
     for (unsigned attempts = 0; !land(&flight, counter, &err); attempts++) {
         if (attempts % 60 == 0)
             log_failure(LOG_WARNING, "cannot store what was minted", &err);
-        if (!flight.result.master || err.kind == &ERR_STORE_DAMAGED ||
-            atomic_load(&base->out_of_time))
+        if (!should_land_again(&flight, &err))
             return false;
         clock_sleep_ms(COMMIT_RETRY_MS);
     }

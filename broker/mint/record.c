@@ -103,9 +103,10 @@ const json_t *record_failure(const json_t *record, const json_t *row)
     return record_is_of(record, row) ? json_object_get(record, "failure") : NULL;
 }
 
+/* Another broker's clock may be a little ahead. Further ahead, this one has been set back. */
 bool failure_is_backing_off(const json_t *failure, int64_t now_ms)
 {
-    return now_ms >= document_int(failure, "at_ms") &&
+    return now_ms + MAX_MARGIN_MS >= document_int(failure, "at_ms") &&
            now_ms < document_int(failure, "retry_at_ms");
 }
 

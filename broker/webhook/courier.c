@@ -15,6 +15,9 @@
 /* CLOCK_MONOTONIC stands still while the machine sleeps, so no wait is long. */
 #define MAX_WAIT_MS MINUTE_MS
 #define WAIT_FOR_STORE_MS (10 * SECOND_MS)
+#define CLAIM_MS MINUTE_MS /* longer than an attempt takes */
+/* No broker that had the webhook would have kept a message for this long. */
+#define ORPHAN_AGE_MS (7 * DAY_MS)
 
 struct courier {
     struct couriers *all;
@@ -73,13 +76,23 @@ static bool deliver(struct courier *courier, struct outbox_message *message, str
                         ? endpoint_post(&courier->endpoint, &attempt, &why)
                         : fail(&why, &ERR_STORE_DAMAGED, "the message was edited outside Locum");
 
-    if (!accepted && atomic_load(attempt.cancelled))
-        return true;
-    return store_write(courier->all->store, &txn, err) &&
-           (accepted ? outbox_remove(txn, message->id, err)
-                     : note_failure(txn, courier->endpoint.webhook->name, message,
-                                    attempt.retry_after_ms, &why, err)) &&
+    if (!store_write(courier->all->store, &txn, err))
+        return false;
+    if (accepted)
+        return outbox_remove(txn, message->id, err) && store_commit(&txn, err);
+    /* An attempt that was cut short does not count, and gives up its claim. */
+    if (atomic_load(attempt.cancelled))
+        return outbox_postpone(txn, message, err) && store_commit(&txn, err);
+    return note_failure(txn, courier->endpoint.webhook->name, message, attempt.retry_after_ms, &why,
+                        err) &&
            store_commit(&txn, err);
+}
+
+/* Puts it off for other brokers' couriers, which take it up only if this one is lost. */
+static bool claim(struct store_txn **txn, struct outbox_message message, struct err *err)
+{
+    message.due_at_ms = clock_wall_ms() + CLAIM_MS;
+    return outbox_postpone(*txn, &message, err) && store_commit(txn, err);
 }
 
 /* Delivers one message, or sets how long there is nothing to do. */
@@ -87,18 +100,20 @@ static bool step(struct courier *courier, int64_t *wait_ms, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     struct outbox_message message;
+    struct store *store = courier->all->store;
     int64_t now_ms = clock_wall_ms();
 
     /* As a writer, so as to come after the transaction that woke it. */
-    if (!store_write(courier->all->store, &txn, err) ||
+    if (!store_write(store, &txn, err) ||
         !outbox_next(txn, courier->endpoint.webhook->name, now_ms, &message, err))
         return false;
-    store_end(&txn);
 
     /* One that is due later than any delay was put off before the clock went back. */
     bool is_due = message.due_at_ms <= now_ms || message.due_at_ms > now_ms + 2 * MAX_DELAY_MS;
     *wait_ms = !message.id[0] ? MAX_WAIT_MS : is_due ? 0 : message.due_at_ms - now_ms;
-    bool ok = *wait_ms > 0 || deliver(courier, &message, err);
+    bool ok = *wait_ms > 0 || !store_is_shared(store) || claim(&txn, message, err);
+    store_end(&txn);
+    ok = ok && (*wait_ms > 0 || deliver(courier, &message, err));
     json_decref(message.document);
     return ok;
 }
@@ -174,17 +189,30 @@ bool couriers_make(const struct config *config, struct couriers **out, struct er
     return true;
 }
 
-bool couriers_start(struct couriers *couriers, struct store *store, struct err *err)
+/* A restart is how a webhook's settings are mended. Other brokers may have claims, and webhooks
+ * that this one lacks. */
+static bool restart_outbox(const struct couriers *couriers, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     const char *names[WEBHOOKS_MAX] = { NULL };
 
-    couriers->store = store;
     for (size_t i = 0; i < couriers->count; i++)
         names[i] = couriers->items[i].endpoint.webhook->name;
-    /* A restart is how a webhook's settings are mended. */
-    if (!store_write(store, &txn, err) || !outbox_restart(txn, names, couriers->count, err) ||
-        !store_commit(&txn, err))
+    if (!store_write(couriers->store, &txn, err))
+        return false;
+
+    bool is_shared = store_is_shared(couriers->store);
+    int64_t now_ms = clock_wall_ms();
+    return outbox_hasten(txn, names, couriers->count, is_shared ? now_ms + 2 * CLAIM_MS : 0, err) &&
+           outbox_remove_others(txn, names, couriers->count,
+                                is_shared ? now_ms - ORPHAN_AGE_MS : INT64_MAX, err) &&
+           store_commit(&txn, err);
+}
+
+bool couriers_start(struct couriers *couriers, struct store *store, struct err *err)
+{
+    couriers->store = store;
+    if (!restart_outbox(couriers, err))
         return false;
     for (size_t i = 0; i < couriers->count; i++) {
         struct courier *courier = &couriers->items[i];

@@ -72,6 +72,7 @@ const struct group command_groups[] = {
     { "scope", "Name and change the sets of requests that tokens may make" },
     { "secret", "Store, test and rotate credentials" },
     { "session", "List and end sessions of the console" },
+    { "store", "Move the store to PostgreSQL" },
     { "token", "Issue, list, renew and revoke tokens" },
     { 0 },
 };

@@ -1,10 +1,18 @@
-/* The commands that look after the store: key rotate, backup and restore. */
+/* The commands that look after the store: key rotate, backup, restore and migrate. */
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "clients/cli/commands.h"
 #include "clients/cli/input.h"
 #include "clients/cli/request.h"
 #include "clients/daemon.h"
 #include "clients/output.h"
 #include "common/config.h"
+#include "common/file.h"
+#include "common/spawn.h"
+
+#define REPORT_MAX_LEN (64 * KIB)
 
 /* The daemon has a working folder of its own. */
 static bool add_path(json_t *request, const char *key, const char *path, struct err *err)
@@ -20,14 +28,18 @@ static bool add_path(json_t *request, const char *key, const char *path, struct 
     return member_set(request, key, text, err);
 }
 
+static bool check_local(const struct call *call, const struct api *api, struct err *err)
+{
+    if (!api->url)
+        return true;
+    err_set(err, &ERR_INVALID, "'%s' works only on the local daemon", call->command->name);
+    return fail_hint(err, "Run it on the broker's machine, without LOCUM_URL.");
+}
+
 static bool connect_locally(const struct call *call, struct api *api, struct err *err)
 {
-    if (!daemon_connect(api, err))
+    if (!daemon_connect(api, err) || !check_local(call, api, err))
         return false;
-    if (api->url) {
-        err_set(err, &ERR_INVALID, "'%s' works only on the local daemon", call->command->name);
-        return fail_hint(err, "Run it on the broker's machine, without LOCUM_URL.");
-    }
     api->timeout_ms = 0; /* the store may be large */
     return true;
 }
@@ -122,6 +134,63 @@ static bool handle_restore(struct call *call, struct err *err)
     return true;
 }
 
+/* Only the broker's program reads a store. Whatever its status, it prints one document. */
+static bool run_migration(struct buf *report, struct err *err)
+{
+    OWNED(string_free) char *program = NULL;
+    int ends[2];
+    pid_t child;
+
+    if (!sibling_executable(BROKER_PROGRAM, &program, err))
+        return false;
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_errno(err, "cannot make a pipe");
+
+    OWNED(fd_close) int reader = ends[0];
+    const struct spawn spawn = { .argv = (char *[]){ program, (char[]){ "--migrate" }, NULL },
+                                 .env = environ,
+                                 .input = STDIN_FILENO,
+                                 .output = ends[1] };
+    bool ok = spawn_start(&spawn, &child, err);
+    fd_close(&ends[1]);
+    if (!ok)
+        return false;
+    ok = fd_read_all(reader, "the broker's report", report, err);
+    fd_close(&reader);
+    waitpid(child, NULL, 0);
+    return ok;
+}
+
+static bool handle_migrate(struct call *call, struct err *err)
+{
+    static const struct field fields[] = {
+        { "  Rows copied and compared", "rows", NULL },
+        { "  Audit verified to event", "verified_seq", NULL },
+        { "  Old file, now a backup", "old_file", NULL },
+        { 0 },
+    };
+    OWNED(api_close) struct api api = { 0 };
+    OWNED(buf_free) struct buf report = BUF(REPORT_MAX_LEN);
+    OWNED(json_release) json_t *answer = NULL;
+
+    if (!api_open(&api, err) || !check_local(call, &api, err) || !run_migration(&report, err))
+        return false;
+    if (!json_parse(buf_slice(&report), &answer, err)) {
+        err_set(err, &ERR_INTERNAL, "%s ended without a report", BROKER_PROGRAM);
+        return fail_hint(err, "Run 'locum store migrate' again. Nothing is lost.");
+    }
+    if (problem_read(answer, &ERR_INVALID, err))
+        return false;
+    if (!printed_as_json(call, answer)) {
+        print_line("Moved the store to PostgreSQL. Locum can be started again.");
+        print_fields(fields, answer);
+    }
+    if (text_of(answer, "audit_problem")[0])
+        print_warning("the audit log was already broken, and has moved as it was: %s",
+                      text_of(answer, "audit_problem"));
+    return true;
+}
+
 /* clang-format off */
 const struct command store_commands[] = {
     {
@@ -150,6 +219,14 @@ const struct command store_commands[] = {
             REASON),
         .example = "locum restore locum-backup.db --key-file old.key",
         .handle = handle_restore,
+    }, {
+        .name = "store migrate",
+        .summary = "Move the store from its file to PostgreSQL",
+        .details =
+            "Stop Locum, and set store.url in config.json to an empty database. Everything moves,\n"
+            "or nothing does. Tokens and keys keep working.\n",
+        .example = "locum store migrate",
+        .handle = handle_migrate,
     },
     { 0 },
 };
