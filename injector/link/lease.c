@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "common/ca.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/x509.h"
@@ -48,21 +49,34 @@ static int64_t timeout_ms(const struct lease *lease)
     return is_remote(lease) ? failover_timeout_ms(&lease->failover) : CALL_TIMEOUT_MS;
 }
 
-static bool renew_intermediate(struct lease *lease, struct err *err)
+static bool replace_intermediate(struct lease *lease, struct err *err)
 {
     OWNED(cert_key_free) EVP_PKEY *key = NULL;
     OWNED(cert_free) X509 *certificate = NULL;
     OWNED(buf_free) struct buf pem = BUF(4 * KIB);
     OWNED(json_release) json_t *answer = NULL;
 
-    if (!authority_needs_intermediate(lease->setup.authority, clock_wall_ms()))
-        return true;
     return cert_key_generate(&key, err) && cert_public_key_to_pem(key, &pem, err) &&
            link_post(lease->client, "certificate",
                      json_pack("{ss%}", "public_key", (const char *)pem.ptr, pem.len),
                      timeout_ms(lease), &answer, err) &&
            cert_from_pem(json_slice(json_object_get(answer, "certificate")), &certificate, err) &&
            authority_set_intermediate(lease->setup.authority, certificate, key, err);
+}
+
+static bool renew_intermediate(struct lease *lease, struct err *err)
+{
+    return !authority_needs_intermediate(lease->setup.authority, clock_wall_ms()) ||
+           replace_intermediate(lease, err);
+}
+
+static bool names_the_ca(const json_t *changes)
+{
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        if (slice_is(json_slice(json_object_get(json_array_get(changes, i), "id")), CA_CHANGE_ID))
+            return true;
+    }
+    return false;
 }
 
 static bool spread_news(struct lease *lease, const json_t *answer, struct err *err)
@@ -87,6 +101,8 @@ static bool spread_news(struct lease *lease, const json_t *answer, struct err *e
     }
     if (news.counter == lease->applied && !news.reset && !definitions)
         return true;
+    if ((news.reset || names_the_ca(changes)) && !replace_intermediate(lease, err))
+        return false;
     if (definitions && !(catalog_make(definitions, &catalog, err) &&
                          canaries_make(json_object_get(answer, "canaries"), &canaries, err)))
         return false;
@@ -218,11 +234,11 @@ static bool spread_empty_catalog(struct lease *lease, struct err *err)
 
 static bool win_first(struct lease *lease, struct err *err)
 {
-    bool ok = renew_intermediate(lease, err);
-
-    while (ok && !lease_was_ever_held(lease))
-        ok = renew(lease, err);
-    return ok;
+    while (!lease_was_ever_held(lease)) {
+        if (!renew(lease, err))
+            return false;
+    }
+    return true;
 }
 
 bool lease_make(const struct lease_setup *setup, struct lease **out, struct err *err)
