@@ -6,6 +6,7 @@ import threading
 import pytest
 from harness import BIN, Authority, Locum, Site
 from harness.pairings import Pairings
+from harness.postgres import Postgres
 
 TEST_SECONDS = 180
 
@@ -63,6 +64,13 @@ def supply(ca):
 def ca(tmp_path_factory):
     """The authority behind the mocks' certificates, which every Locum here trusts."""
     return Authority(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared: a test that stops or disturbs a server makes its own."""
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture
