@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "broker/claim.h"
 #include "broker/console/site.h"
 #include "broker/link.h"
+#include "broker/link_gate.h"
 #include "broker/mint/engine.h"
 #include "broker/monitor/monitor.h"
 #include "broker/oidc/admission.h"
@@ -28,21 +30,28 @@
 #define API_CONNECTION_LIMIT 256
 #define API_IDLE_SECONDS 30
 #define LINK_CONNECTION_LIMIT 256
+#define LINK_PORT_CONNECTION_LIMIT 4096
+#define LINK_PORT_IDLE_SECONDS 60
 #define METRICS_CONNECTION_LIMIT 64
 #define SWEEP_RETRY_MS MINUTE_MS
 #define PEM_FILE_LIMIT (8 * MIB)
 /* The injector of a broker that was killed keeps the proxy port for a moment. */
 #define PROXY_PORT_PATIENCE_MS SECOND_MS
 
+/* PEM. */
+struct tls_files {
+    struct buf cert, key;
+};
+
 struct daemon {
     struct broker broker;
     struct supervisor supervisor;
     struct claim claim;
-    struct buf tls_cert, tls_key;
-    int tcp_listener, metrics_listener;
+    struct tls_files api_tls, link_tls;
+    int tcp_listener, link_listener, metrics_listener;
     int64_t next_sweep_ms;
     struct retention *retention;
-    struct http_server *link, *local_api, *tcp_api, *metrics;
+    struct http_server *link, *link_port, *local_api, *tcp_api, *metrics;
 };
 
 static bool read_certificate(const char *path, struct buf *pem, X509 **out, struct err *err)
@@ -51,22 +60,37 @@ static bool read_certificate(const char *path, struct buf *pem, X509 **out, stru
            (cert_from_pem(buf_slice(pem), out, err) || fail_context(err, "%s", path));
 }
 
-static bool read_tls_files(struct daemon *daemon, struct err *err)
+/* section names the settings in an error. Leaves out empty if there are none. */
+static bool read_tls_files(const char *section, const char *cert_file, const char *key_file,
+                           struct tls_files *out, struct err *err)
 {
-    const struct config *config = &daemon->broker.config;
     OWNED(cert_free) X509 *cert = NULL;
     OWNED(cert_key_free) EVP_PKEY *key = NULL;
 
-    if (!config->broker.cert_file)
+    if (!cert_file)
         return true;
-    if (!read_certificate(config->broker.cert_file, &daemon->tls_cert, &cert, err))
-        return fail_context(err, "broker: tls: cert_file");
-    if (!textfile_read(config->broker.key_file, &daemon->tls_key, err) ||
-        !cert_private_key_from_pem(buf_slice(&daemon->tls_key), &key, err))
-        return fail_context(err, "broker: tls: key_file");
+    *out = (struct tls_files){ BUF(PEM_FILE_LIMIT), BUF(PEM_FILE_LIMIT) };
+    if (!read_certificate(cert_file, &out->cert, &cert, err))
+        return fail_context(err, "%s: tls: cert_file", section);
+    if (!textfile_read(key_file, &out->key, err) ||
+        !cert_private_key_from_pem(buf_slice(&out->key), &key, err))
+        return fail_context(err, "%s: tls: key_file", section);
     if (X509_check_private_key(cert, key) != 1)
-        return fail(err, &ERR_INVALID, "broker: tls: key_file is not the key of cert_file");
-    return (buf_string(&daemon->tls_cert) && buf_string(&daemon->tls_key)) || fail_memory(err);
+        return fail(err, &ERR_INVALID, "%s: tls: key_file is not the key of cert_file", section);
+    return (buf_string(&out->cert) && buf_string(&out->key)) || fail_memory(err);
+}
+
+static bool read_all_tls_files(struct daemon *daemon, struct err *err)
+{
+    const struct config *config = &daemon->broker.config;
+    bool has_own = config->link.cert_file != NULL;
+
+    return read_tls_files("broker", config->broker.cert_file, config->broker.key_file,
+                          &daemon->api_tls, err) &&
+           (!config->link.is_on ||
+            read_tls_files("link", has_own ? config->link.cert_file : config->broker.cert_file,
+                           has_own ? config->link.key_file : config->broker.key_file,
+                           &daemon->link_tls, err));
 }
 
 static bool check_ca_files(const struct egress *egress, struct err *err)
@@ -93,7 +117,7 @@ static bool read_settings(struct daemon *daemon, struct err *err)
     if (!loaded)
         return false;
     log_init("locum-broker", broker->config.log_level);
-    if (!read_tls_files(daemon, err) || !check_ca_files(&broker->config.egress, err) ||
+    if (!read_all_tls_files(daemon, err) || !check_ca_files(&broker->config.egress, err) ||
         !couriers_make(&broker->config, &broker->couriers, err))
         return fail_context(err, "%s", broker->paths.config_file);
     return presets_load(err) && sources_check(broker, err) &&
@@ -132,8 +156,8 @@ static bool claim_ports(struct daemon *daemon, struct err *err)
     struct broker *broker = &daemon->broker;
     struct config *config = &broker->config;
 
-    if (!claim_port(&config->injector.listen, PROXY_PORT_PATIENCE_MS, &daemon->supervisor.listener,
-                    err))
+    if (config->injector.serves && !claim_port(&config->injector.listen, PROXY_PORT_PATIENCE_MS,
+                                               &daemon->supervisor.listener, err))
         return fail_context(err, "%s: injector: listen", broker->paths.config_file);
     format_url("http", &config->injector.listen, broker->proxy_url);
     if (!config->broker.serves_tcp)
@@ -142,6 +166,23 @@ static bool claim_ports(struct daemon *daemon, struct err *err)
         return fail_context(err, "%s: broker: listen", broker->paths.config_file);
     format_url(config->broker.cert_file ? "https" : "http", &config->broker.listen,
                broker->api_url);
+    return true;
+}
+
+static bool claim_link_port(struct daemon *daemon, struct err *err)
+{
+    struct broker *broker = &daemon->broker;
+    struct rlimit files;
+
+    if (!broker->config.link.is_on)
+        return true;
+    /* Each injector keeps several connections open. */
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) != 0)
+        log_line(LOG_WARNING, "cannot raise the limit on open files");
+    if (!claim_port(&broker->config.link.listen, 0, &daemon->link_listener, err))
+        return fail_context(err, "%s: link: listen", broker->paths.config_file);
+    format_url("https", &broker->config.link.listen, broker->link_url);
     return true;
 }
 
@@ -165,7 +206,7 @@ static bool open_store(struct broker *broker, int passphrase_fd, struct err *err
 
     return unlock_store(&broker->keeper, &broker->paths, &broker->config, passphrase_fd, &actor,
                         &broker->store, err) &&
-           lease_create(broker->store, broker->config.injector.lease_ms, &broker->lease, err) &&
+           lease_create(broker->store, &broker->config, &broker->lease, err) &&
            ca_watch_start(broker->store, broker->lease, broker->paths.ca_file, &broker->ca_watch,
                           err);
 }
@@ -184,6 +225,24 @@ static bool serve_link(struct daemon *daemon, struct err *err)
            http_start(&options, &listener, &daemon->link, err);
 }
 
+static bool serve_link_port(struct daemon *daemon, struct err *err)
+{
+    const struct http_options options = { .name = "link",
+                                          .tls_cert = (const char *)daemon->link_tls.cert.ptr,
+                                          .tls_key = (const char *)daemon->link_tls.key.ptr,
+                                          .body_limit = LINK_BODY_LIMIT,
+                                          .connection_limit = LINK_PORT_CONNECTION_LIMIT,
+                                          .idle_seconds = LINK_PORT_IDLE_SECONDS,
+                                          .handle = link_handle,
+                                          .knows_key = link_knows_key,
+                                          .context = &daemon->broker };
+
+    if (!daemon->broker.config.link.is_on)
+        return true;
+    log_line(LOG_INFO, "link: %s", daemon->broker.link_url);
+    return http_start(&options, &daemon->link_listener, &daemon->link_port, err);
+}
+
 /* Two servers, so that clients on TCP cannot use up the local admin's connections. */
 static bool serve_api(struct daemon *daemon, struct err *err)
 {
@@ -199,8 +258,8 @@ static bool serve_api(struct daemon *daemon, struct err *err)
     local.unix_socket = true;
     tcp.handle = site_handle;
     tcp.headers = SITE_HEADERS;
-    tcp.tls_cert = (const char *)daemon->tls_cert.ptr;
-    tcp.tls_key = (const char *)daemon->tls_key.ptr;
+    tcp.tls_cert = (const char *)daemon->api_tls.cert.ptr;
+    tcp.tls_key = (const char *)daemon->api_tls.key.ptr;
     if (daemon->tcp_listener >= 0 &&
         !http_start(&tcp, &daemon->tcp_listener, &daemon->tcp_api, err))
         return false;
@@ -213,7 +272,8 @@ static bool start_monitor(struct daemon *daemon, struct err *err)
     struct broker *broker = &daemon->broker;
     const struct monitor_setup setup = { .broker = broker,
                                          .injector_fd = daemon->supervisor.metrics_ends[0],
-                                         .api_cert = buf_slice(&daemon->tls_cert) };
+                                         .api_cert = buf_slice(&daemon->api_tls.cert),
+                                         .link_cert = buf_slice(&daemon->link_tls.cert) };
     char url[BROKER_URL_SIZE];
 
     if (!monitor_make(&setup, &broker->monitor, err))
@@ -251,16 +311,15 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
     *daemon = (struct daemon){ .broker.keeper = KEEPER_INIT,
                                .supervisor = SUPERVISOR_INIT,
                                .claim = CLAIM_NONE,
-                               .tls_cert = BUF(PEM_FILE_LIMIT),
-                               .tls_key = BUF(PEM_FILE_LIMIT),
                                .tcp_listener = -1,
+                               .link_listener = -1,
                                .metrics_listener = -1 };
     struct broker *broker = daemon->supervisor.broker = &daemon->broker;
 
     if (!read_settings(daemon, err) || !paths_create(&broker->paths, err) ||
         !claim_folders(&broker->paths, &daemon->claim, err) || !claim_ports(daemon, err) ||
-        !claim_metrics_port(daemon, err) || !open_store(broker, passphrase_fd, err) ||
-        !sources_declare(broker, err))
+        !claim_link_port(daemon, err) || !claim_metrics_port(daemon, err) ||
+        !open_store(broker, passphrase_fd, err) || !sources_declare(broker, err))
         return false;
     if (chdir("/") != 0)
         return fail_errno(err, "cannot leave the working folder");
@@ -273,12 +332,13 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
         !couriers_start(broker->couriers, broker->store, err) ||
         !retention_start(broker->store, broker->config.audit.retention_ms, &daemon->retention,
                          err) ||
-        !serve_link(daemon, err) ||
+        !serve_link(daemon, err) || !serve_link_port(daemon, err) ||
         !unix_listen_for_packets(broker->paths.run_socket, &daemon->supervisor.run_listener, err) ||
         !supervisor_start(&daemon->supervisor, err) || !start_monitor(daemon, err) ||
         !serve_api(daemon, err))
         return false;
-    log_line(LOG_INFO, "ready: proxy %s, API %s%s%s", broker->proxy_url, broker->api_url,
+    log_line(LOG_INFO, "ready: proxy %s, API %s%s%s",
+             broker->config.injector.serves ? broker->proxy_url : "none", broker->api_url,
              broker->api_url[0] ? " and " : "", broker->paths.admin_socket);
     return true;
 }
@@ -317,6 +377,8 @@ static void stop_serving(struct daemon *daemon)
     if (daemon->link)
         supervisor_stop(&daemon->supervisor);
     http_stop(&daemon->link);
+    http_stop(&daemon->link_port);
+    fd_close(&daemon->link_listener);
     http_stop(&daemon->metrics);
     monitor_free(&daemon->broker.monitor);
     fd_close(&daemon->metrics_listener);
@@ -347,8 +409,10 @@ void daemon_stop(struct daemon **handle)
 
     presets_unload();
     string_free(&daemon->supervisor.program);
-    buf_free(&daemon->tls_cert);
-    buf_free(&daemon->tls_key);
+    buf_free(&daemon->api_tls.cert);
+    buf_free(&daemon->api_tls.key);
+    buf_free(&daemon->link_tls.cert);
+    buf_free(&daemon->link_tls.key);
     config_free(&daemon->broker.config);
     paths_free(&daemon->broker.paths);
     free(daemon);

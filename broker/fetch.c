@@ -143,9 +143,7 @@ static bool route(struct transfer *transfer, const struct config *config)
     struct address known;
 
     *egress = config->egress;
-    egress->own[egress->own_count++] = config->injector.listen;
-    if (config->broker.serves_tcp)
-        egress->own[egress->own_count++] = config->broker.listen;
+    config_own_addresses(config, egress);
     transfer->parent = parents_choose(&egress->parents, &transfer->url.origin);
 
     if (egress_known_address(egress, &transfer->url.origin, &known)) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "broker/redact.h"
+#include "broker/strangers.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/file.h"
@@ -30,12 +31,14 @@ struct http_server {
     struct MHD_Daemon *daemon;
     atomic_uint answering;
     atomic_bool stopping;
+    struct strangers strangers;
 };
 
 struct exchange {
     struct buf body;
     size_t received;
     bool answering;
+    bool drops_body;
 };
 
 struct query_reader {
@@ -116,13 +119,29 @@ static bool read_query(struct MHD_Connection *connection, json_t **out, struct e
     return !reader.failed;
 }
 
-static bool is_own_user(struct MHD_Connection *connection)
+static int socket_of(struct MHD_Connection *connection)
 {
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+
+    return info ? info->connect_fd : -1;
+}
+
+static bool is_own_user(struct MHD_Connection *connection)
+{
     uid_t uid;
 
-    return info && unix_peer_uid(info->connect_fd, &uid) && uid == geteuid();
+    return unix_peer_uid(socket_of(connection), &uid) && uid == geteuid();
+}
+
+/* Zeroed if it is not known. */
+static struct address peer_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    struct address peer;
+
+    return info && address_from_socket(info->client_addr, &peer) ? peer : (struct address){ 0 };
 }
 
 static struct slice bearer_of(struct slice authorization)
@@ -151,6 +170,8 @@ static bool run_handler(struct http_server *server, struct MHD_Connection *conne
         return fail_memory(err);
     request->body = buf_slice(&exchange->body);
     request->over_tcp = !options->unix_socket;
+    if (request->over_tcp)
+        request->peer = peer_of(connection);
     request->from_own_user = options->unix_socket && is_own_user(connection);
     if (!read_query(connection, &request->query, err) ||
         !options->handle(options->context, request, response, err))
@@ -258,6 +279,7 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
                                     .host = header(connection, "Host"),
                                     .origin = header(connection, "Origin"),
                                     .fetch_site = header(connection, "Sec-Fetch-Site"),
+                                    .instance = header(connection, "Locum-Instance"),
                                     .server = server };
     struct http_response response = { .status = 200,
                                       .body = BUF(RESPONSE_LIMIT),
@@ -292,6 +314,35 @@ static bool declares_huge_body(struct MHD_Connection *connection)
     return length && slice_to_u64(slice_of(length), UINT64_MAX, &value) && value > DISCARD_LIMIT;
 }
 
+static bool is_stranger(struct http_server *server, struct MHD_Connection *connection)
+{
+    const struct http_options *options = &server->options;
+
+    if (!options->knows_key)
+        return false;
+    if (!options->knows_key(options->context,
+                            bearer_of(slice_of(header(connection, "Authorization")))))
+        return true;
+    strangers_remove(&server->strangers, socket_of(connection));
+    return false;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct http_server *server = context;
+
+    (void)state;
+    if (!server->options.knows_key)
+        return;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        const struct address peer = peer_of(connection);
+        strangers_add(&server->strangers, socket_of(connection), &peer);
+    } else {
+        strangers_remove(&server->strangers, socket_of(connection));
+    }
+}
+
 /* Called for the head, for each piece of the body, and once more at its end. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
@@ -306,11 +357,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         if (!exchange)
             return MHD_NO;
         exchange->body = BUF(server->options.body_limit);
+        exchange->drops_body = is_stranger(server, connection);
         if (!declares_huge_body(connection))
             return MHD_YES;
         exchange->received = SIZE_MAX;
     } else if (*upload_len > 0) {
-        buf_add(&exchange->body, slice_make(upload, *upload_len));
+        if (!exchange->drops_body)
+            buf_add(&exchange->body, slice_make(upload, *upload_len));
         wipe_lent(upload, *upload_len);
         exchange->received += *upload_len;
         *upload_len = 0;
@@ -362,6 +415,7 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
         return fail_memory(err);
     }
     server->options = *options;
+    server->strangers = STRANGERS_INIT;
     /* clang-format off */
     server->daemon = MHD_start_daemon(
         flags | (options->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, server,
@@ -370,6 +424,7 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
         MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEAD_LIMIT,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_ARRAY, options->tls_cert ? tls : &tls[COUNT(tls) - 1],
         MHD_OPTION_END);

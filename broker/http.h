@@ -1,6 +1,7 @@
 /* broker/http.h: a server, mostly of JSON, on libmicrohttpd. Each connection has a thread, so
  * handlers may block. Bodies and keys are wiped once used. */
 #pragma once
+#include "common/address.h"
 #include "common/json.h"
 
 extern const struct err_kind ERR_UNAUTHENTICATED; /* 401 */
@@ -17,7 +18,9 @@ struct http_request {
     bool has_authorization;
     struct slice bearer; /* empty for any other scheme */
     bool over_tcp;
-    bool from_own_user; /* on a Unix socket, from the user that this process runs as */
+    struct address peer;  /* over TCP */
+    const char *instance; /* the Locum-Instance header, or NULL */
+    bool from_own_user;   /* on a Unix socket, from the user that this process runs as */
     const char *host, *origin, *fetch_site; /* those headers (Sec-Fetch-Site), or NULL */
     const struct http_server *server;
 };
@@ -36,6 +39,8 @@ struct http_response {
 typedef bool http_handler(void *context, const struct http_request *request,
                           struct http_response *response, struct err *err);
 
+typedef bool http_key_check(void *context, struct slice key);
+
 struct http_header {
     const char *name, *value;
 };
@@ -49,6 +54,9 @@ struct http_options {
     unsigned connection_limit;
     unsigned idle_seconds; /* 0: no limit */
     http_handler *handle;
+    /* May be NULL. A request with any other bearer reaches the handler without its body, and its
+     * connection counts among the strangers (broker/strangers.h). */
+    http_key_check *knows_key;
     void *context;
 };
 

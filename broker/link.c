@@ -1,23 +1,57 @@
 #include "broker/link.h"
 
 #include "broker/agent/agent.h"
+#include "broker/api/call.h"
 #include "broker/api/runs.h"
 #include "broker/api/trip.h"
 #include "broker/budget.h"
 #include "broker/ca.h"
 #include "broker/document.h"
 #include "broker/holds.h"
+#include "broker/link_gate.h"
 #include "broker/mint/engine.h"
+#include "broker/reach.h"
 #include "common/clock.h"
 #include "store/audit.h"
 #include "store/grant.h"
 
+#define ID_TEXT_SIZE 129
+#define SIGHTING_TEXT_SIZE (64 * KIB)
+/* They become the approval's row, where any other could pass for the broker's own. */
+#define DETAIL_KEYS                                                                                \
+    KEYS("request_id", "summary", "method", "url", "query", "headers", "rule", "scope", "secret",  \
+         "body_lines", "body_bytes", "body_shown")
+
+static const struct err_kind ERR_LINK_VERSION = { "link_version", 400 };
+
 struct link_call {
     struct broker *broker;
+    const struct link_caller *caller;
     const struct http_request *request;
     struct http_response *response;
     json_t *body;
 };
+
+/* As json_get_string, for a text that has to fit in size bytes. */
+static bool get_text(const json_t *object, const char *key, size_t size, const char **out,
+                     struct err *err)
+{
+    return json_get_string(object, key, out, err) &&
+           (json_string_length(json_object_get(object, key)) < size ||
+            fail(err, &ERR_INVALID, "'%s' is longer than %zu bytes", key, size - 1));
+}
+
+/* Each of keys is absent, null or such a text. */
+static bool check_texts(const json_t *object, const char *const *keys, size_t size, struct err *err)
+{
+    const char *text = NULL;
+
+    for (; *keys; keys++) {
+        if (!get_text(object, *keys, size, &text, err))
+            return false;
+    }
+    return true;
+}
 
 static json_t *address_json(const struct address *address)
 {
@@ -36,6 +70,12 @@ static bool hello(struct link_call *call, struct err *err)
     config_own_addresses(config, &listeners);
     for (size_t i = 0; i < listeners.own_count; i++)
         json_append(&own, address_json(&listeners.own[i]));
+    /* The rest is this machine's, and holds the password of its parent proxy. */
+    if (call->caller->enrolment)
+        return http_reply(call->response,
+                          json_pack("{ss ss so}", "name", call->caller->id.name, "version",
+                                    LOCUM_VERSION, "own_addresses", own),
+                          err);
     /* clang-format off */
     return http_reply(call->response, json_pack(
         "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:o, s:o}",
@@ -65,14 +105,29 @@ static bool certificate(struct link_call *call, struct err *err)
 
 static bool lease(struct link_call *call, struct err *err)
 {
-    struct lease_report report = { .applied = -1 };
+    struct roll_report report = { .id = call->caller->id,
+                                  .enrolment = call->caller->enrolment,
+                                  .applied = -1,
+                                  .may_wait = true,
+                                  .problem = "",
+                                  .address = call->caller->address,
+                                  .version = call->caller->enrolment ? "" : LOCUM_VERSION };
     json_t *answer = NULL;
 
     return json_get_int(call->body, "applied", 0, INT64_MAX, &report.applied, err) &&
            json_get_int(call->body, "flushed", 0, INT64_MAX, &report.flushed, err) &&
-           json_get_string(call->body, "problem", &report.problem, err) &&
-           lease_renew(call->broker->lease, call->request->bearer, &report, &answer, err) &&
+           json_get_bool(call->body, "wait", &report.may_wait, err) &&
+           get_text(call->body, "problem", INJECTOR_PROBLEM_SIZE, &report.problem, err) &&
+           get_text(call->body, "version", INJECTOR_VERSION_SIZE, &report.version, err) &&
+           lease_renew(call->broker->lease, &report, &answer, err) &&
            http_reply(call->response, answer, err);
+}
+
+static bool leave(struct link_call *call, struct err *err)
+{
+    /* The broker sees its own injector exit. */
+    return (!call->caller->enrolment || lease_leave(call->broker->lease, &call->caller->id, err)) &&
+           http_reply(call->response, json_object(), err);
 }
 
 static bool resolve(struct link_call *call, struct err *err)
@@ -108,19 +163,23 @@ static bool mint(struct link_call *call, struct err *err)
 
 static bool spend(struct link_call *call, struct err *err)
 {
-    json_t *refusals = NULL;
+    json_t *claims = NULL, *refusals = NULL;
 
-    return budget_spend(call->broker->store, json_object_get(call->body, "claims"), &refusals,
-                        err) &&
+    return json_get_array(call->body, "claims", LINK_CLAIMS_MAX, &claims, err) &&
+           budget_spend(call->broker->store, claims, &refusals, err) &&
            http_reply(call->response, json_pack("{so}", "refusals", refusals), err);
 }
 
 static bool records(struct link_call *call, struct err *err)
 {
+    struct store *store = call->broker->store;
+    struct slice batch = call->request->body;
     const char *spool = NULL;
 
     return json_need_string(call->request->query, "spool", &spool, err) &&
-           store_audit_records(call->broker->store, spool, call->request->body, err) &&
+           (call->caller->enrolment
+                ? store_audit_remote_records(store, call->caller->id.name, spool, batch, err)
+                : store_audit_records(store, spool, batch, err)) &&
            http_reply(call->response, json_object(), err);
 }
 
@@ -128,6 +187,8 @@ static bool abandon(struct link_call *call, struct err *err)
 {
     const char *id = NULL;
 
+    if (call->caller->enrolment)
+        return fail(err, &ERR_FORBIDDEN, "only the broker's own injector serves its runs");
     return json_need_string(call->body, "run_id", &id, err) && run_abandon(call->broker, id, err) &&
            http_reply(call->response, json_object(), err);
 }
@@ -136,7 +197,9 @@ static bool hold(struct link_call *call, struct err *err)
 {
     json_t *answer = NULL;
 
-    return hold_ask(call->broker, call->body, &answer, err) &&
+    return check_texts(call->body, KEYS("token_id", "digest"), ID_TEXT_SIZE, err) &&
+           json_check_keys(json_object_get(call->body, "details"), DETAIL_KEYS, err) &&
+           hold_ask(call->broker, call->body, &answer, err) &&
            http_reply(call->response, answer, err);
 }
 
@@ -148,6 +211,20 @@ static bool give_back(struct link_call *call, struct err *err)
 
 static bool canary(struct link_call *call, struct err *err)
 {
+    OWNED(json_release) json_t *outsider = NULL;
+
+    if (!check_texts(call->body, KEYS("canary_id", "token_id", "request_id", "seen_in"),
+                     ID_TEXT_SIZE, err) ||
+        !check_texts(call->body, KEYS("credential", "method", "host", "path"), SIGHTING_TEXT_SIZE,
+                     err))
+        return false;
+    /* An id is public, so naming one that it cannot serve revokes nothing. The sighting stands. */
+    if (document_has(call->body, "token_id") &&
+        !link_check_reach(call->broker, call->caller, ABOUT_TOKEN_ID, call->body, &outsider, err)) {
+        if (err->kind != &ERR_OUTSIDE_ENROLMENT && err->kind != &ERR_STORE_DAMAGED)
+            return false;
+        json_object_del(call->body, "token_id");
+    }
     return canary_trip(call->broker, call->body, err) &&
            http_reply(call->response, json_object(), err);
 }
@@ -158,31 +235,55 @@ static bool agent(struct link_call *call, struct err *err)
 }
 
 static const struct link_route {
-    const char *path;
+    const char *name;
     bool (*handle)(struct link_call *, struct err *);
-    bool takes_json;
+    enum link_subject subject;
+    bool is_binary;
 } ROUTES[] = {
-    { "/link/v1/hello", hello, true },     { "/link/v1/certificate", certificate, true },
-    { "/link/v1/lease", lease, true },     { "/link/v1/resolve", resolve, true },
-    { "/link/v1/spend", spend, true },     { "/link/v1/records", records, false },
-    { "/link/v1/abandon", abandon, true }, { "/link/v1/canary", canary, true },
-    { "/link/v1/hold", hold, true },       { "/link/v1/give-back", give_back, true },
-    { "/link/v1/agent", agent, true },     { "/link/v1/mint", mint, true },
+    { "hello", hello, ABOUT_NO_TOKEN, false },
+    { "certificate", certificate, ABOUT_NO_TOKEN, false },
+    { "lease", lease, ABOUT_NO_TOKEN, false },
+    { "leave", leave, ABOUT_NO_TOKEN, false },
+    { "resolve", resolve, ABOUT_CREDENTIAL, false },
+    { "mint", mint, ABOUT_CREDENTIAL, false },
+    { "agent", agent, ABOUT_CREDENTIAL, false },
+    { "spend", spend, ABOUT_CLAIMS, false },
+    { "hold", hold, ABOUT_TOKEN_ID, false },
+    { "give-back", give_back, ABOUT_APPROVAL, false },
+    { "canary", canary, ABOUT_NO_TOKEN, false },
+    { "abandon", abandon, ABOUT_NO_TOKEN, false },
+    { "records", records, ABOUT_NO_TOKEN, true },
 };
+
+static const struct link_route *find_route(const struct http_request *request, struct err *err)
+{
+    struct slice name = request->path;
+    bool is_this_version = slice_take_prefix(&name, S("/link/v1/"));
+
+    for (const struct link_route *route = ROUTES; route < ROUTES + COUNT(ROUTES); route++) {
+        if (is_this_version && slice_is(name, route->name) && strcmp(request->method, "POST") == 0)
+            return route;
+    }
+    if (is_this_version || !slice_starts(name, S("/link/v")))
+        err_set(err, &ERR_NOT_FOUND, "the link has no such route");
+    else
+        err_set(err, &ERR_LINK_VERSION, "the injector speaks another version of the link than 1");
+    err_set_hint(err, "This broker is Locum " LOCUM_VERSION ". Upgrade brokers before injectors.");
+    return NULL;
+}
 
 bool link_handle(void *context, const struct http_request *request, struct http_response *response,
                  struct err *err)
 {
     struct broker *broker = context;
     OWNED(json_release) json_t *body = NULL;
+    struct link_caller caller;
 
-    if (!request->from_own_user || !lease_admits(broker->lease, request->bearer))
-        return fail(err, &ERR_UNAUTHENTICATED, "only this broker's injector may use the link");
-    for (const struct link_route *route = ROUTES; route < ROUTES + COUNT(ROUTES); route++) {
-        if (!slice_is(request->path, route->path) || strcmp(request->method, "POST") != 0)
-            continue;
-        return (!route->takes_json || http_json_body(request, &body, err)) &&
-               route->handle(&(struct link_call){ broker, request, response, body }, err);
-    }
-    return fail(err, &ERR_NOT_FOUND, "the link has no such route");
+    if (!link_identify(broker, request, &caller, err))
+        return false;
+    const struct link_route *route = find_route(request, err);
+    return route && (route->is_binary || http_json_body(request, &body, err)) &&
+           link_check_reach(broker, &caller, route->subject, body, &response->problem_members,
+                            err) &&
+           route->handle(&(struct link_call){ broker, &caller, request, response, body }, err);
 }

@@ -174,6 +174,8 @@ static bool is_leased(const struct supervisor *supervisor)
 
 bool supervisor_start(struct supervisor *supervisor, struct err *err)
 {
+    if (!supervisor->broker->config.injector.serves)
+        return true;
     if (!launch(supervisor, err))
         return false;
     while (!is_leased(supervisor)) {
@@ -213,11 +215,16 @@ static void end_if_hung(struct supervisor *supervisor)
     }
 }
 
+static bool lacks_injector(const struct supervisor *supervisor)
+{
+    return !supervisor->pid && supervisor->broker->config.injector.serves;
+}
+
 static int64_t time_to_wait(const struct supervisor *supervisor)
 {
     int64_t left = supervisor->restart_at_ms - clock_steady_ms();
 
-    if (supervisor->pid || left > TICK_MS)
+    if (!lacks_injector(supervisor) || left > TICK_MS)
         return TICK_MS;
     return left > 0 ? left : 0;
 }
@@ -234,7 +241,7 @@ bool supervisor_step(struct supervisor *supervisor)
         end_if_hung(supervisor);
     if (has_exited(supervisor, &err))
         schedule_restart(supervisor, &err);
-    if (!supervisor->pid && clock_steady_ms() >= supervisor->restart_at_ms &&
+    if (lacks_injector(supervisor) && clock_steady_ms() >= supervisor->restart_at_ms &&
         !launch(supervisor, &err))
         schedule_restart(supervisor, &err);
     return true;

@@ -5,7 +5,6 @@
 
 #include "common/id.h"
 
-#define ENROLMENTS_MAX 1024
 #define SCOPES_MAX 1024
 
 /* Hashes are compared, so the time that it takes says nothing of a key. */

@@ -3,6 +3,7 @@
 #include "common/arena.h"
 #include "common/json.h"
 
+#define ENROLMENTS_MAX 1024
 #define ENROLMENT_HASH_SIZE 32
 #define ENROLMENT_KEYS_MAX 4
 /* What a broker's own injector is called, so no enrolment can be. */

@@ -1,6 +1,8 @@
 /* store/audit.c: the two ways into the log: the broker's events, and injectors' records. */
 #include "store/audit.h"
 
+#include <stdio.h>
+
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/record.h"
@@ -118,7 +120,8 @@ static bool index_request(struct request_index *index, const struct record *reco
 }
 
 /* An event of its own, so that a search by type finds every leak that was stopped. */
-static bool add_masks(struct store_txn *txn, const struct record *record, struct err *err)
+static bool add_masks(struct store_txn *txn, const char *injector, const struct record *record,
+                      struct err *err)
 {
     struct buf *line = NULL;
 
@@ -126,10 +129,12 @@ static bool add_masks(struct store_txn *txn, const struct record *record, struct
         return false;
     buf_add_byte(line, ',');
     record_write_masks_json(record, line);
+    if (injector)
+        add_text_member("injector", injector, line);
     return chain_close_event(txn, NULL, err);
 }
 
-static bool add_record(struct store_txn *txn, const struct record *record,
+static bool add_record(struct store_txn *txn, const char *injector, const struct record *record,
                        struct request_index *index, struct err *err)
 {
     struct buf *line = NULL;
@@ -140,15 +145,17 @@ static bool add_record(struct store_txn *txn, const struct record *record,
         return false;
     buf_add_byte(line, ',');
     record_write_json(record, line);
+    if (injector)
+        add_text_member("injector", injector, line);
     return chain_close_event(txn, &index->event, err) &&
-           (record->result.masks == 0 || add_masks(txn, record, err));
+           (record->result.masks == 0 || add_masks(txn, injector, record, err));
 }
 
-static bool add_records(struct store_txn *txn, struct slice batch, int64_t *high_water,
-                        struct err *err)
+static bool add_records(struct store_txn *txn, const char *injector, struct slice batch,
+                        int64_t *high_water, struct err *err)
 {
     OWNED(request_index_free) struct request_index index = { 0 };
-    int64_t previous = -1;
+    int64_t previous = -1, now_ms = clock_wall_ms();
 
     for (size_t place = 1; batch.len > 0; place++) {
         struct record record;
@@ -162,22 +169,25 @@ static bool add_records(struct store_txn *txn, struct slice batch, int64_t *high
         previous = (int64_t)number;
         if (previous <= *high_water)
             continue;
-        if (!add_record(txn, &record, &index, err))
+        /* An event from the far future would never be old enough to prune, nor any after it. */
+        if (injector && record.time_ms > now_ms + HOUR_MS)
+            record.time_ms = now_ms;
+        if (!add_record(txn, injector, &record, &index, err))
             return false;
         *high_water = previous;
     }
     return true;
 }
 
-bool store_audit_records(struct store *store, const char *spool, struct slice batch,
-                         struct err *err)
+/* spool is the row's key. */
+static bool commit_batch(struct store *store, const char *injector, const char *spool,
+                         struct slice batch, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     int64_t high_water = -1;
 
-    if (!check_spool(slice_of(spool), err) || !store_write(store, &txn, err) ||
-        !read_high_water(txn->db, spool, &high_water, err) ||
-        !add_records(txn, batch, &high_water, err))
+    if (!store_write(store, &txn, err) || !read_high_water(txn->db, spool, &high_water, err) ||
+        !add_records(txn, injector, batch, &high_water, err))
         return false;
     if (chain_seq(txn->chain) == 0)
         return true;
@@ -186,4 +196,19 @@ bool store_audit_records(struct store *store, const char *spool, struct slice ba
                   " ON CONFLICT (id) DO UPDATE SET high_water = $2",
                   DB_ARGS(DB_STRING(spool), DB_INT(high_water)), err) &&
            store_commit(&txn, err);
+}
+
+bool store_audit_records(struct store *store, const char *spool, struct slice batch,
+                         struct err *err)
+{
+    return check_spool(slice_of(spool), err) && commit_batch(store, NULL, spool, batch, err);
+}
+
+bool store_audit_remote_records(struct store *store, const char *injector, const char *spool,
+                                struct slice batch, struct err *err)
+{
+    char key[NAME_MAX_LEN + 1 + AUDIT_SPOOL_MAX_LEN + 1];
+
+    snprintf(key, sizeof(key), "%s/%s", injector, spool);
+    return check_spool(slice_of(spool), err) && commit_batch(store, injector, key, batch, err);
 }

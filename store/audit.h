@@ -17,6 +17,11 @@ MUST_USE bool store_audit(struct store_txn *txn, const char *type, const struct 
 MUST_USE bool store_audit_records(struct store *store, const char *spool, struct slice batch,
                                   struct err *err);
 
+/* The same from a remote injector, whose enrolment each event names and whose spools are its own.
+ * A time more than an hour ahead becomes the present. */
+MUST_USE bool store_audit_remote_records(struct store *store, const char *injector,
+                                         const char *spool, struct slice batch, struct err *err);
+
 enum audit_field {
     AUDIT_TYPE,
     AUDIT_TOKEN_ID,

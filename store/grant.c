@@ -31,6 +31,15 @@ bool store_token_by_string(struct store_txn *txn, struct slice string, json_t **
     return fail_hint(err, "Send the string that starts with lcm_.");
 }
 
+bool store_token_by_credential(struct store_txn *txn, struct slice string, json_t **out,
+                               struct err *err)
+{
+    struct credential credential;
+
+    *out = NULL;
+    return find_token(txn, string, &credential, out, err);
+}
+
 static bool has_secret(const json_t *secrets, const char *id)
 {
     for (size_t i = 0; i < json_array_size(secrets); i++) {

@@ -19,6 +19,10 @@ MUST_USE bool store_token_string_exists(struct store_txn *txn, struct slice stri
 MUST_USE bool store_token_by_string(struct store_txn *txn, struct slice string, json_t **out,
                                     struct err *err);
 
+/* The same for a placeholder too. */
+MUST_USE bool store_token_by_credential(struct store_txn *txn, struct slice string, json_t **out,
+                                        struct err *err);
+
 /* Replaces an identity's key. */
 MUST_USE bool store_identity_set_key(struct store_txn *txn, const char *identity_id,
                                      struct slice key, struct err *err);

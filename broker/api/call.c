@@ -157,12 +157,7 @@ bool call_audit(struct call *call, struct store_txn *txn, const char *type, json
 
 bool call_commit(struct call *call, struct store_txn **txn, struct err *err)
 {
-    int64_t counter = store_counter(*txn);
-
-    if (!store_commit(txn, err))
-        return false;
-    lease_settle(call->broker->lease, counter);
-    return true;
+    return lease_commit(call->broker->lease, txn, err);
 }
 
 bool call_reply(struct call *call, unsigned status, json_t *document, struct err *err)

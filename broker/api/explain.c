@@ -93,10 +93,7 @@ static bool check_address(const struct config *config, const struct origin *orig
     struct egress egress = config->egress;
     struct address address;
 
-    egress.own_count = 0;
-    egress.own[egress.own_count++] = config->injector.listen;
-    if (config->broker.serves_tcp)
-        egress.own[egress.own_count++] = config->broker.listen;
+    config_own_addresses(config, &egress);
     return !egress_known_address(&egress, origin, &address) ||
            egress_permits(&egress, &address, false, refusal) ||
            fail_context(refusal, "%s is out of bounds", origin->host);

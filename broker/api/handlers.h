@@ -46,6 +46,9 @@ api_handler run_start, run_end;
 /* canaries.c */
 api_handler canary_add, canaries_list, canary_remove;
 
+/* injectors.c */
+api_handler injectors_list;
+
 /* webhooks.c */
 api_handler webhooks_test;
 

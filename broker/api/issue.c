@@ -134,7 +134,8 @@ static bool hand_out_hosts(const json_t *secret, struct handout *handout, struct
 static const char *proxy_url_for(const struct call *call, enum token_use use)
 {
     const char *advertised = call->broker->config.injector.advertise_url;
-    bool runs_here = use != USE_ANYWHERE && call->request->from_own_user;
+    bool runs_here =
+        use != USE_ANYWHERE && call->request->from_own_user && call->broker->config.injector.serves;
 
     return advertised && !runs_here ? advertised : call->broker->proxy_url;
 }

@@ -29,6 +29,7 @@
 /* clang-format off */
 const struct route API_ROUTES[] = {
     { ROUTE("GET",    "/v1/status",                   ANYONE,          status_show), FOR_JOBS },
+    { ROUTE("GET",    "/v1/injectors",                ADMIN | AUDITOR, injectors_list), QUERY(PAGE) },
     { ROUTE("POST",   "/v1/stop",                     ADMIN,           broker_stop),
       BODY("reason") },
     { ROUTE("GET",    "/v1/ca",                       ANYONE,          ca_show), FOR_RENEWERS },

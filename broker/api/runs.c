@@ -147,7 +147,15 @@ bool run_start(struct call *call, struct err *err)
         return false;
 
     bool sandboxed = json_is_true(json_object_get(start, "sandboxed"));
-    const char *socket = call->request->from_own_user ? call->broker->paths.run_socket : NULL;
+    bool has_injector = call->broker->config.injector.serves;
+    const char *socket =
+        call->request->from_own_user && has_injector ? call->broker->paths.run_socket : NULL;
+
+    if (sandboxed && !has_injector) {
+        err_set(err, &ERR_CONFLICT,
+                "a sandbox needs the broker's own injector, and injector.listen is null");
+        return fail_hint(err, "Use --no-sandbox, which goes through injector.advertise_url.");
+    }
     return call_write(call, &txn, err) &&
            token_create(call, txn, sandboxed ? USE_SANDBOX : USE_RUN, &reply, err) &&
            audit_run(call, txn, "run.started", reply, start, err) &&

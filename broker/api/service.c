@@ -25,9 +25,13 @@ bool status_show(struct call *call, struct err *err)
     lease_status(broker->lease, &injector);
     if (broker->draining)
         snprintf(injector.problem, sizeof(injector.problem), BROKER_STOPPING);
+    const char *advertised =
+        broker->config.injector.serves ? NULL : broker->config.injector.advertise_url;
     bool healthy = injector.problem[0] == '\0';
     json_t *status = json_pack(
-        "{ss ss ss? so so sb so}", "version", LOCUM_VERSION, "proxy_url", broker->proxy_url,
+        "{ss ss ss? sI ss? so so sb so}", "version", LOCUM_VERSION, "proxy_url",
+        advertised ? advertised : broker->proxy_url, "link_url",
+        broker->link_url[0] ? broker->link_url : NULL, "injectors", (json_int_t)injector.injectors,
         "api_url", broker->api_url[0] ? broker->api_url : NULL, "ca_file",
         redact_to_json(slice_of(broker->paths.ca_file)), "pids", pids_of(&injector), "healthy",
         healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(injector.problem)));

@@ -13,6 +13,7 @@ extern const struct command console_commands[];
 extern const struct command completion_commands[];
 extern const struct command doctor_commands[];
 extern const struct command explain_commands[];
+extern const struct command injector_commands[];
 extern const struct command help_commands[];
 extern const struct command identity_commands[];
 extern const struct command import_commands[];
@@ -45,6 +46,7 @@ const struct command *const command_tables[] = {
     approval_commands,
     canary_commands,
     webhook_commands,
+    injector_commands,
     audit_commands,
     audit_review_commands,
     audit_export_commands,
@@ -68,6 +70,7 @@ const struct group command_groups[] = {
     { "ca", "Export and rotate the root certificate" },
     { "canary", "Make and watch decoy credentials" },
     { "identity", "Manage the callers of the admin API" },
+    { "injector", "Look at the proxies that serve this store" },
     { "preset", "Look at the ready-made definitions of services" },
     { "scope", "Name and change the sets of requests that tokens may make" },
     { "secret", "Store, test and rotate credentials" },

@@ -18,6 +18,7 @@
 static const struct field status_fields[] = {
     { "Problem", "problem", NULL }, { "Version", "version", NULL },
     { "Proxy", "proxy_url", NULL }, { "Admin API", "api_url", NULL },
+    { "Link", "link_url", NULL },   { "Injectors", "injectors", NULL },
     { "CA file", "ca_file", NULL }, { "CA", "ca", format_roots },
     { "Processes", "pids", NULL },  { 0 },
 };

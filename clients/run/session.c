@@ -84,7 +84,7 @@ bool session_tether(struct session *session, const struct handover_sockets *sock
 {
     const char *token;
 
-    if (session->api->url)
+    if (session->api->url || json_is_null(json_object_get(session->token, "run_socket")))
         return true;
     if (!json_need_string(session->token, "token", &token, err))
         return fail_context(err, "the broker's answer");
