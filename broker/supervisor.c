@@ -98,6 +98,7 @@ static bool spawn_injector(struct supervisor *supervisor, int input, struct err 
                            "--listen-fd", "3",
                            "--run-fd", "4",
                            "--spool", paths->spool_dir,
+                           "--log-format", LOG_FORMAT_NAMES[supervisor->broker->config.log_format],
                            has_metrics ? "--metrics-fd" : NULL, "5", NULL };
     /* clang-format on */
     char *env[ENV_MAX + 1] = { NULL };

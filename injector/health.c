@@ -17,19 +17,30 @@ const char HEALTH_SPOOL_UNSYNCED[] = "the audit spool cannot be written to disk,
 static _Atomic(const char *) latest;
 static _Atomic int64_t latest_at_ms;
 static _Atomic uint64_t link_failures;
+static atomic_bool stopping;
+
+static const char *standing_report(void)
+{
+    const char *problem = atomic_load(&latest);
+    return clock_steady_ms() - atomic_load(&latest_at_ms) < REPORT_STANDS_MS ? problem : NULL;
+}
 
 void health_report(const char *problem)
 {
-    if (health_problem() != problem)
+    if (standing_report() != problem)
         log_line(LOG_WARNING, "%s", problem);
     atomic_store(&latest_at_ms, clock_steady_ms());
     atomic_store(&latest, problem);
 }
 
+void health_begin_stopping(void)
+{
+    atomic_store(&stopping, true);
+}
+
 const char *health_problem(void)
 {
-    const char *problem = atomic_load(&latest);
-    return clock_steady_ms() - atomic_load(&latest_at_ms) < REPORT_STANDS_MS ? problem : NULL;
+    return atomic_load(&stopping) ? "the injector is stopping" : standing_report();
 }
 
 void health_note_link_failure(void)

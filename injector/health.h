@@ -1,4 +1,4 @@
-/* injector/health.h: why the injector cannot serve, for `locum status`. Any thread. */
+/* injector/health.h: why the injector cannot serve, for `locum status` and /readyz. Any thread. */
 #pragma once
 #include "common/base.h"
 
@@ -6,6 +6,9 @@ extern const char HEALTH_NO_DESCRIPTORS[], HEALTH_SPOOL_FULL[], HEALTH_SPOOL_UNS
 
 /* One of the above. It stands for a few seconds, so report it for as long as it lasts. */
 void health_report(const char *problem);
+
+/* From now on, that is the problem. */
+void health_begin_stopping(void);
 
 /* NULL when all is well. */
 const char *health_problem(void);

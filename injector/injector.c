@@ -3,9 +3,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "common/notify.h"
+#include "injector/health.h"
 #include "injector/process.h"
 
 #define SYNC_EVERY_MS 500
+#define DRAIN_POLL_MS 64
 
 static void spread(void *context, const struct news *news)
 {
@@ -52,21 +56,75 @@ static bool start_workers(struct injector *injector, struct err *err)
     return true;
 }
 
+static bool start_monitor(struct injector *injector, struct err *err)
+{
+    const struct monitor_setup setup = { &injector->services, injector->workers,
+                                         injector->worker_count, injector->metrics_listen_fd,
+                                         injector->metrics_broker_fd };
+
+    return (setup.listen_fd < 0 && setup.broker_fd < 0) ||
+           monitor_start(&setup, &injector->monitor, err);
+}
+
 bool injector_start(struct injector *injector, struct err *err)
 {
-    return start_services(injector, err) && start_workers(injector, err);
+    return start_services(injector, err) && start_workers(injector, err) &&
+           start_monitor(injector, err);
+}
+
+static void wait_then_sync(struct injector *injector, int64_t wait_ms)
+{
+    struct pollfd broker = { .fd = injector->broker_fd, .events = POLLIN };
+
+    /* The broker has died. Its successor needs the port, and will find the spool. */
+    if (process_wait(&broker, 1, wait_ms) > 0)
+        _exit(EXIT_FAILURE);
+    spool_sync(injector->services.spool);
+}
+
+static bool is_drained(const struct injector *injector)
+{
+    for (size_t i = 0; i < injector->worker_count; i++) {
+        if (!worker_is_drained(injector->workers[i]))
+            return false;
+    }
+    return true;
+}
+
+/* The lease goes on meanwhile, so what is still open can be revoked. */
+static void drain(struct injector *injector)
+{
+    int64_t deadline = clock_steady_ms() + injector->services.settings.drain_ms;
+    /* A broker passes SIGTERM on, and a service manager may have sent it to both. */
+    bool second_term_counts = injector->broker_fd < 0;
+
+    for (size_t i = 0; i < injector->worker_count; i++)
+        worker_drain(injector->workers[i]);
+    fd_close(&injector->listen_fd);
+    fd_close(&injector->local_fd);
+    fd_close(&injector->run_fd);
+
+    for (int64_t wait_ms = 1; !is_drained(injector);) {
+        if (process_is_hurried(second_term_counts) || clock_steady_ms() >= deadline) {
+            log_line(LOG_WARNING, "cutting the requests that are still open");
+            return;
+        }
+        wait_then_sync(injector, wait_ms);
+        wait_ms = wait_ms < DRAIN_POLL_MS ? 2 * wait_ms : wait_ms;
+    }
 }
 
 void injector_serve(struct injector *injector)
 {
-    struct pollfd broker = { .fd = injector->broker_fd, .events = POLLIN };
-
-    while (!process_is_asked_to_stop()) {
-        /* The broker has died. Its successor needs the port, and will find the spool. */
-        if (process_wait(&broker, 1, SYNC_EVERY_MS) > 0)
-            _exit(EXIT_FAILURE);
-        spool_sync(injector->services.spool);
+    while (!process_is_asked_to_stop())
+        wait_then_sync(injector, SYNC_EVERY_MS);
+    health_begin_stopping();
+    if (injector->broker_fd < 0) {
+        log_line(LOG_INFO, "stopping");
+        notify_manager(NOTIFY_STOPPING);
     }
+    if (!process_is_hurried(false))
+        drain(injector);
 }
 
 /* Those that post to the workers go first, and the shipper last, with their final records. */
@@ -82,6 +140,7 @@ void injector_stop(struct injector *injector)
         worker_stop(injector->workers[i]);
     if (services->shipper)
         shipper_flush(services->shipper);
+    monitor_stop(&injector->monitor);
     for (size_t i = 0; i < injector->worker_count; i++)
         worker_free(&injector->workers[i]);
     free(injector->workers);

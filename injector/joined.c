@@ -19,12 +19,21 @@ static bool check_joins(const struct paths *paths, const struct config *config, 
 static bool claim_ports(struct injector *injector, const struct paths *paths, struct config *config,
                         struct err *err)
 {
-    return claim_port(&config->injector.listen, PORT_PATIENCE_MS, &injector->listen_fd, err) ||
-           fail_context(err, "%s: injector: listen", paths->config_file);
+    if (!claim_port(&config->injector.listen, PORT_PATIENCE_MS, &injector->listen_fd, err))
+        return fail_context(err, "%s: injector: listen", paths->config_file);
+    return !config->metrics.is_on ||
+           claim_port(&config->metrics.listen, PORT_PATIENCE_MS, &injector->metrics_listen_fd,
+                      err) ||
+           fail_context(err, "%s: metrics: listen", paths->config_file);
 }
 
 static void announce(const struct config *config, const char *address)
 {
+    char metrics[ADDRESS_TEXT_SIZE];
+
+    address_format(&config->metrics.listen, metrics);
+    if (config->metrics.is_on)
+        log_line(LOG_INFO, "metrics: http://%s/metrics", metrics);
     log_line(LOG_INFO, "listening: proxy %s://%s", config->injector.cert_file ? "https" : "http",
              address);
     notify_manager(NOTIFY_READY);
@@ -58,5 +67,6 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
     injector_stop(injector);
     injector->target = (struct link_target){ 0 };
     fd_close(&injector->listen_fd);
+    fd_close(&injector->metrics_listen_fd);
     return ok;
 }

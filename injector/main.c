@@ -41,6 +41,17 @@ static bool parse_fd(const char *text, int *out)
     return ok;
 }
 
+static bool use_log_format(const char *name)
+{
+    for (size_t i = 0; LOG_FORMAT_NAMES[i]; i++) {
+        if (strcmp(name, LOG_FORMAT_NAMES[i]) == 0) {
+            log_set_format((enum log_format)i);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool take_option(int option, struct arguments *arguments, struct injector *injector)
 {
     switch (option) {
@@ -63,6 +74,10 @@ static bool take_option(int option, struct arguments *arguments, struct injector
         return parse_fd(optarg, &injector->run_fd);
     case 'p':
         return parse_fd(optarg, &injector->local_fd);
+    case 'm':
+        return parse_fd(optarg, &injector->metrics_broker_fd);
+    case 'o':
+        return use_log_format(optarg);
     default:
         return false;
     }
@@ -81,6 +96,8 @@ static bool parse_arguments(int argc, char **argv, struct arguments *arguments,
         { "listen-fd", required_argument, NULL, 'f' },
         { "local-fd", required_argument, NULL, 'p' },
         { "run-fd", required_argument, NULL, 'r' },
+        { "metrics-fd", required_argument, NULL, 'm' },
+        { "log-format", required_argument, NULL, 'o' },
         { "spool", required_argument, NULL, 's' },
         { NULL, 0, NULL, 0 },
     };

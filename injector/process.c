@@ -9,12 +9,16 @@
 #include "common/harden.h"
 #include "common/log.h"
 
-static volatile sig_atomic_t asked_to_stop;
+static volatile sig_atomic_t interrupted, terminated, terminated_again;
 
 static void on_stop_signal(int number)
 {
-    (void)number;
-    asked_to_stop = 1;
+    if (number == SIGINT)
+        interrupted = 1;
+    else if (terminated)
+        terminated_again = 1;
+    else
+        terminated = 1;
 }
 
 /* Signals stay blocked but in the main thread's wait, so no other call is ever interrupted. */
@@ -59,5 +63,10 @@ int process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms)
 
 bool process_is_asked_to_stop(void)
 {
-    return asked_to_stop;
+    return interrupted || terminated;
+}
+
+bool process_is_hurried(bool second_term_counts)
+{
+    return interrupted || (terminated_again && second_term_counts);
 }

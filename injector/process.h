@@ -12,3 +12,6 @@ void process_finish(void);
 int process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms);
 
 bool process_is_asked_to_stop(void);
+
+/* Whether it is to stop without draining: on SIGINT, or a second SIGTERM where that counts. */
+bool process_is_hurried(bool second_term_counts);

@@ -44,6 +44,7 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
     if (!need_int(hello, "threads", MAX_THREADS, &threads, err) ||
         !need_int(hello, "spool_limit", INT64_MAX, &spool_limit, err) ||
         !json_need_string(hello, "log_level", &level, err) ||
+        !json_get_int(hello, "drain_ms", 0, MAX_TIMEOUT_MS, &out->drain_ms, err) ||
         !parse_timeouts(json_object_get(hello, "timeouts_ms"), &out->timeouts, err) ||
         !egress_parse(json_object_get(hello, "egress"), NULL, &out->arena, &out->egress, err) ||
         !parse_own_addresses(hello, &out->egress, err))
@@ -61,6 +62,7 @@ void settings_from_config(const struct config *config, struct settings *out)
         .log_level = config->log_level,
         .timeouts = { config->injector.connect_ms, config->injector.first_byte_ms,
                       config->injector.idle_ms, config->injector.header_ms },
+        .drain_ms = config->injector.drain_ms,
         .cert_file = config->injector.cert_file,
         .key_file = config->injector.key_file,
         .egress = config->egress,

@@ -11,6 +11,7 @@ struct settings {
     size_t threads, spool_limit;
     enum log_level log_level;
     struct timeouts timeouts;
+    int64_t drain_ms;
     const char *cert_file, *key_file; /* of the proxy port; both NULL without TLS */
     struct egress egress;
     struct arena arena;

@@ -72,6 +72,8 @@ struct spool {
     struct pointers finished; /* by series, and then by number */
     uint64_t last_number, dropped;
     bool is_open, dirty, sync_failed;
+    bool is_full;      /* for a record of the next size */
+    size_t full_index; /* in formats */
 };
 
 static bool pointers_widen(struct pointers *list, size_t more)
@@ -165,7 +167,10 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
 
     pthread_mutex_lock(&spool->lock);
     struct spool_slot *slot = take_slot(spool, index);
-    if (slot) {
+    if (!slot) {
+        spool->is_full = true;
+        spool->full_index = index;
+    } else {
         slot->len = (uint16_t)len;
         slot->number = 0;
         record_encode(record, slot->record);
@@ -257,11 +262,24 @@ void spool_progress(struct spool *spool, uint64_t *finished, uint64_t *dropped)
     pthread_mutex_unlock(&spool->lock);
 }
 
+/* An injector that is not ready gets no requests, so none would find out whether it still is not.
+ */
+static void look_for_room(struct spool *spool)
+{
+    struct spool_slot *slot = take_slot(spool, spool->full_index);
+
+    spool->is_full = !slot;
+    if (slot)
+        pointers_push(&spool->tables[slot->table].free, slot);
+}
+
 void spool_sync(struct spool *spool)
 {
     bool ok = true;
 
     pthread_mutex_lock(&spool->lock);
+    if (spool->is_full)
+        look_for_room(spool);
     bool due = spool->dirty || spool->sync_failed;
     spool->dirty = false;
     pthread_mutex_unlock(&spool->lock);

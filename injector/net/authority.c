@@ -111,6 +111,14 @@ bool authority_needs_intermediate(struct authority *authority, int64_t now_ms)
     return needed;
 }
 
+int64_t authority_expiry(struct authority *authority)
+{
+    pthread_mutex_lock(&authority->lock);
+    int64_t not_after_ms = authority->intermediate ? authority->not_after_ms : 0;
+    pthread_mutex_unlock(&authority->lock);
+    return not_after_ms;
+}
+
 static struct leaf *add_leaf(struct authority *authority, const char *host, int64_t now_ms,
                              struct err *err)
 {

@@ -18,6 +18,9 @@ MUST_USE bool authority_set_intermediate(struct authority *authority, X509 *cert
 /* There is none, half its life has passed, or the clock has gone back past its start. */
 bool authority_needs_intermediate(struct authority *authority, int64_t now_ms);
 
+/* Of the intermediate; 0 if there is none. */
+int64_t authority_expiry(struct authority *authority);
+
 /* Gives ssl a chain for host. */
 MUST_USE bool authority_equip(struct authority *authority, const char *host, int64_t now_ms,
                               SSL *ssl, struct err *err);
