@@ -7,6 +7,7 @@ program() { command -v "$1" || test -x "/usr/sbin/$1"; }
 library() { pkg-config --exists "$1"; }
 module() { "${PYTHON:-/usr/bin/python3}" -c "import $1"; }
 header() { echo "#include <$1>" | ${CC:-cc} -E -; }
+postgres_server() { program initdb || ls /usr/lib/postgresql/*/bin/initdb; }
 node_from() { node -e "process.exit(parseInt(process.versions.node) < $1 ? 1 : 0)"; }
 go_from() { test "$(go env GOVERSION | sed -E 's/^go1\.([0-9]+).*/\1/')" -ge "$1"; }
 libfuzzer() {
@@ -53,6 +54,7 @@ test       faketime               program faketime
 test       fish                   program fish
 test       mandoc                 program mandoc
 test       zsh                    program zsh
+test       postgresql             postgres_server
 test       iproute2               program ip
 clients    chromium               program chromium
 clients    default-jdk-headless   test -x /usr/bin/javac
@@ -114,6 +116,13 @@ fi
 
 echo "Installing what is missing, with ${sudo:+sudo }apt-get: $packages"
 apt="$sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120"
+# The tests start their own server, so Debian is asked not to make one and leave it running.
+case " $packages " in *" postgresql "*)
+    no_cluster=/etc/postgresql-common/createcluster.d/locum-tests.conf
+    $sudo mkdir -p "${no_cluster%/*}"
+    trap '$sudo rm -f "$no_cluster"' EXIT
+    echo 'create_main_cluster = false' | $sudo tee "$no_cluster" >/dev/null
+esac
 # One broken source fails the update, though the others may have all that is needed.
 $apt update || echo "apt-get update failed; trying the package lists as they are." >&2
 $apt install -y --no-install-recommends $packages >/dev/null || give_up

@@ -98,6 +98,7 @@ UNIT_RUNS := $(UNIT_TESTS:%=%.run)
 test-unit: ## Run the unit tests alone (takes VARIANT=sanitize)
 	@test -n "$(UNIT_TESTS)" || { echo "No unit tests were found." >&2; exit 1; }
 	@$(MAKE) -s $(PARALLEL) --output-sync $(UNIT_RUNS)
+	@$(MAKE) test-unit-postgres
 
 $(UNIT_RUNS): %.run: %
 	@$(NO_ASLR) $< >$<.log 2>&1 || { cat $<.log; exit 1; }
@@ -179,6 +180,7 @@ format: ## Reformat all C, Python and Go
 	@gofmt -w $(CLIENT_PROGRAMS)
 
 include config/build/clients.mk
+include config/build/postgres.mk
 include config/build/sdks.mk
 include config/build/console.mk
 include config/build/release.mk

@@ -1,23 +1,30 @@
 """Fixtures. Any test fails, as it ends, on a leaked value, a sanitizer report or a crash."""
 
+import os
 import signal
+import sqlite3
 import threading
 
 import pytest
 from harness import BIN, Authority, Locum, Site
+from harness.brokers import on_database
 from harness.pairings import Pairings
+from harness.postgres import Postgres
 from harness.postgres import Postgres
 
 TEST_SECONDS = 180
+ON_POSTGRES = os.environ.get("LOCUM_TEST_STORE") == "postgresql"
 
 live: list[Locum] = []
 
 
 def pytest_report_header():
-    return f"executables: {BIN}"
+    return f"executables: {BIN}; store: {'PostgreSQL' if ON_POSTGRES else 'SQLite'}"
 
 
 def pytest_configure():
+    if ON_POSTGRES:
+        sqlite3.connect = lambda *_, **__: pytest.skip("it opens the SQLite file")
     if threading.current_thread() is threading.main_thread():
         # As with Ctrl-C, the fixtures then stop their daemons.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -46,12 +53,15 @@ def fail_on(problems):
         pytest.fail("\n".join(problems), pytrace=False)
 
 
-def supply(ca):
+def supply(ca, request):
     made = []
 
     def make(**options):
         made.append(Locum(ca, **options))
         live.append(made[-1])
+        if ON_POSTGRES:
+            postgres = request.getfixturevalue("postgres")
+            on_database(made[-1], postgres.database())
         return made[-1]
 
     yield make
@@ -73,10 +83,17 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared, so a test that stops or disturbs a server starts its own."""
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def make_locum(ca):
+def make_locum(ca, request):
     """For a test that needs several, or make_locum(home_name=...)."""
-    yield from supply(ca)
+    yield from supply(ca, request)
 
 
 @pytest.fixture
@@ -91,8 +108,8 @@ def user_locum(make_locum):
 
 
 @pytest.fixture(scope="module")
-def make_module_locum(ca):
-    yield from supply(ca)
+def make_module_locum(ca, request):
+    yield from supply(ca, request)
 
 
 @pytest.fixture(scope="module")

@@ -171,4 +171,4 @@ class Postgres:
 if __name__ == "__main__":
     with Postgres() as server:
         environment = {**os.environ, "LOCUM_TEST_POSTGRES": server.url("postgres")}
-        sys.exit(subprocess.run(sys.argv[1:], env=environment).returncode)
+        sys.exit(subprocess.run(sys.argv[1:], env=environment, close_fds=False).returncode)

@@ -33,6 +33,30 @@ const char *scratch(const char *name)
     return path;
 }
 
+int run_store_tests(const struct CMUnitTest *tests, size_t count)
+{
+    struct CMUnitTest chosen[64];
+    size_t chosen_count = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (tests[i].setup_func == (has_postgres() ? file_setup : postgres_setup))
+            continue;
+        assert_true(chosen_count < COUNT(chosen));
+        chosen[chosen_count++] = tests[i];
+    }
+    return _cmocka_run_group_tests("tests", chosen, chosen_count, NULL, NULL);
+}
+
+int file_setup(void **state)
+{
+    return fixture_setup(state);
+}
+
+int postgres_setup(void **state)
+{
+    return fixture_setup(state);
+}
+
 int fixture_setup(void **state)
 {
     const char *temporary = getenv("TMPDIR");
@@ -42,7 +66,10 @@ int fixture_setup(void **state)
     /* The name has characters that mean something in a URI. */
     snprintf(folder, sizeof(folder), "%s/locum store?#%%41-XXXXXX", temporary ? temporary : "/tmp");
     assert_non_null(mkdtemp(folder));
-    snprintf(store_path, sizeof(store_path), "%s", scratch("store.db"));
+    if (has_postgres())
+        postgres_reset(store_path);
+    else
+        snprintf(store_path, sizeof(store_path), "%s", scratch("store.db"));
     assert_ok(store_create(store_path, &KEY_A, &admin, &err));
     reopen(KEY_A);
     return 0;
@@ -103,6 +130,8 @@ struct buf read_folder(void)
     struct buf all = BUF(256 * MIB);
 
     each_file(append_file, &all);
+    if (has_postgres())
+        postgres_dump(&all);
     assert_true(buf_ok(&all));
     return all;
 }
@@ -129,6 +158,10 @@ void tamper(const char *path, const char *format, ...)
     va_start(args, format);
     vsnprintf(sql, sizeof(sql), format, args);
     va_end(args);
+    if (store_is_url(path)) {
+        postgres_run(sql);
+        return;
+    }
     assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
     if (sqlite3_exec(db, sql, NULL, NULL, NULL) != SQLITE_OK)
         assert_string_equal(sqlite3_errmsg(db), "");

@@ -15,6 +15,7 @@
 #include "store/backup.h"
 #include "store/grant.h"
 #include "store/proof.h"
+#include "tests/unit/store/postgres.h"
 
 #define KEY_A ((struct unlock){ UNLOCK_KEY_FILE, S("0123456789abcdef0123456789abcdef-first\n") })
 #define KEY_B ((struct unlock){ UNLOCK_KEY_FILE, S("0123456789abcdef0123456789abcdef-second\n") })
@@ -27,12 +28,20 @@
 
 extern const struct store_actor admin;
 extern struct err err;
-extern struct store *store; /* open, with KEY_A */
-extern char store_path[PATH_MAX];
+extern struct store *store;       /* open, with KEY_A */
+extern char store_path[PATH_MAX]; /* or URL */
 
 int fixture_setup(void **state);
+int file_setup(void **state);
+int postgres_setup(void **state);
 int fixture_teardown(void **state);
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_setup, fixture_teardown)
+#define FILE_TEST(test) cmocka_unit_test_setup_teardown(test, file_setup, fixture_teardown)
+#define POSTGRES_TEST(test) cmocka_unit_test_setup_teardown(test, postgres_setup, fixture_teardown)
+
+/* Each program is run twice: on SQLite, and then on PostgreSQL. A STORE_TEST is in both runs. */
+#define RUN_STORE_TESTS(tests) run_store_tests(tests, COUNT(tests))
+int run_store_tests(const struct CMUnitTest *tests, size_t count);
 
 /* For a call that takes &err. */
 #define assert_ok(call) check_ok(call, __FILE__, __LINE__)
@@ -44,7 +53,7 @@ void check_fails(bool ok, const struct err_kind *kind, const char *words, const 
 /* A path in the scratch folder, valid until the next call. */
 const char *scratch(const char *name);
 void write_file(const char *path, struct slice bytes);
-/* Every file of the scratch folder: its name, then its bytes. */
+/* Every file of the scratch folder: its name, then its bytes. And all that PostgreSQL holds. */
 struct buf read_folder(void);
 bool folder_contains(const char *text);
 

@@ -73,5 +73,5 @@ int main(void)
         STORE_TEST(those_long_expired_go_with_their_contents),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

@@ -258,7 +258,7 @@ static void assert_first_bad(int64_t seq, const char *words)
 
 static void verification_names_the_first_bad_event(void **state)
 {
-    static const struct {
+    const struct {
         const char *sql;
         int64_t seq;
         const char *words;
@@ -277,7 +277,9 @@ static void verification_names_the_first_bad_event(void **state)
         { SET_BLOCK("first_seq = 99"), 12, "order" },
         { SET_BLOCK("max_time_ms = min_time_ms"), 12, "hidden" },
         { SET_BLOCK("times = zeroblob(80)"), 12, "hidden" },
-        { SET_BLOCK("min_time_ms = 'text sorts last'"), 12, "hidden" },
+        { has_postgres() ? SET_BLOCK("min_time_ms = max_time_ms")
+                         : SET_BLOCK("min_time_ms = 'text sorts last'"),
+          12, "hidden" },
         { "DELETE FROM audit_blocks WHERE first_seq = 12", 12, "missing" },
         { "DELETE FROM audit_blocks WHERE first_seq = 1", 1, "missing" },
         { "DELETE FROM audit_blocks; DELETE FROM audit_head", 1, "missing" },
@@ -312,8 +314,7 @@ static void a_running_store_notices_an_older_head(void **state)
 {
     (void)state;
     deliver("s", 1, 10);
-    tamper(store_path,
-           "CREATE TABLE saved (a, b, c, d, e); INSERT INTO saved SELECT * FROM audit_head");
+    tamper(store_path, "CREATE TABLE saved AS SELECT * FROM audit_head; UPDATE saved SET id = 1");
     deliver("s", 11, 20);
     tamper(store_path, "DELETE FROM audit_blocks WHERE first_seq = 12; DELETE FROM audit_head;"
                        "INSERT INTO audit_head SELECT * FROM saved");
@@ -342,11 +343,11 @@ int main(void)
         STORE_TEST(a_bad_batch_adds_nothing),
         STORE_TEST(hostile_records_stay_one_line_each),
         STORE_TEST(a_search_finds_what_a_scan_does),
-        STORE_TEST(the_documented_bytes_check_with_the_public_key_alone),
+        FILE_TEST(the_documented_bytes_check_with_the_public_key_alone),
         STORE_TEST(verification_names_the_first_bad_event),
         STORE_TEST(a_running_store_notices_an_older_head),
         STORE_TEST(an_added_term_finds_nothing_false),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

@@ -229,7 +229,10 @@ static void a_restore_mends_a_damaged_store(void **state)
 
     (void)state;
     back_up("backup");
-    tamper(store_path, "DELETE FROM audit_head; UPDATE secrets SET mac = x''; DELETE FROM keyring");
+    tamper(store_path, "DELETE FROM audit_head; UPDATE secrets SET mac = x''");
+    /* A shared store reads its keyring for every transaction. */
+    if (!has_postgres())
+        tamper(store_path, "DELETE FROM keyring");
     assert_ok(restore("backup", NULL));
     reopen(KEY_A);
     assert_new_token_works(ids.scope, "1");
@@ -288,17 +291,17 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_backup_is_a_private_store_of_one_file),
-        STORE_TEST(a_backup_never_overwrites),
-        STORE_TEST(with_no_room_nothing_is_half_done),
+        FILE_TEST(a_backup_never_overwrites),
+        FILE_TEST(with_no_room_nothing_is_half_done),
         STORE_TEST(a_restore_rewinds_revokes_and_says_so),
         STORE_TEST(the_safety_copy_undoes_a_restore),
         STORE_TEST(a_restore_neither_repeats_nor_refuses_records),
         STORE_TEST(an_older_backup_takes_its_own_key),
-        STORE_TEST(a_new_machine_restores_another_stores_backup),
-        STORE_TEST(a_bad_backup_changes_nothing),
+        FILE_TEST(a_new_machine_restores_another_stores_backup),
+        FILE_TEST(a_bad_backup_changes_nothing),
         STORE_TEST(a_restore_mends_a_damaged_store),
         STORE_TEST(readers_see_a_whole_store_through_every_kind_of_change),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

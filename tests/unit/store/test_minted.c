@@ -94,5 +94,5 @@ int main(void)
         STORE_TEST(a_claim_excludes_others_until_it_ends),
     };
 
-    return base_init() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
+    return base_init() ? RUN_STORE_TESTS(tests) : 1;
 }

@@ -132,5 +132,5 @@ int main(void)
         STORE_TEST(a_restore_brings_its_own_anchor),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

@@ -251,7 +251,7 @@ static void every_edit_is_refused_and_harms_no_other_row(void **state)
         SCOPE,
         OWN_TOKEN
     };
-    static const struct {
+    const struct {
         int row;
         const char *sql;
     } edits[] = {
@@ -270,7 +270,8 @@ static void every_edit_is_refused_and_harms_no_other_row(void **state)
         { OWN_TOKEN, "UPDATE tokens SET document = 'not json' WHERE id" },
         { OWN_TOKEN, "UPDATE tokens SET expires_at_ms = expires_at_ms + 1 WHERE id" },
         { OWN_TOKEN, "UPDATE tokens SET created_at_ms = 1 WHERE id" },
-        { OWN_TOKEN, "UPDATE tokens SET revoked_at_ms = 'x' WHERE id" },
+        { OWN_TOKEN, has_postgres() ? "UPDATE tokens SET revoked_at_ms = -1 WHERE id"
+                                    : "UPDATE tokens SET revoked_at_ms = 'x' WHERE id" },
         { OWN_TOKEN, "UPDATE tokens SET identity_id = subject, subject = '' WHERE id" },
         { OWN_TOKEN, "UPDATE credentials SET part = 'other' WHERE owner_id" },
         { OWN_TOKEN, "UPDATE credentials SET secret_id = 'sec_other' WHERE owner_id" },
@@ -390,5 +391,5 @@ int main(void)
         STORE_TEST(changes_are_listed_until_the_log_overflows),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

@@ -271,7 +271,8 @@ static void a_damaged_index_never_hides_an_unfiltered_list(void **state)
 
     (void)state;
     deliver("s", 1, 10);
-    tamper(store_path, "UPDATE audit_terms SET span = 0.5; DELETE FROM audit_spans");
+    tamper(store_path, "%s UPDATE audit_terms SET span = 0.5; DELETE FROM audit_spans",
+           has_postgres() ? "ALTER TABLE audit_terms ALTER span TYPE real;" : "");
     assert_fails(store_audit_query(store, &query, count_line, &count, &next, &err),
                  &ERR_STORE_DAMAGED, "index");
     OWNED(json_release) json_t *all = search((struct audit_query){ 0 });
@@ -288,5 +289,5 @@ int main(void)
         STORE_TEST(a_damaged_index_never_hides_an_unfiltered_list),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }

@@ -131,7 +131,7 @@ static void a_passphrase_locks_the_store(void **state)
     assert_refused_untouched(&KEY_A, &ERR_STORE_KEY, "a passphrase, not a key");
     reopen(PASSPHRASE);
     assert_grants_value(TOKEN, VALUE);
-    tamper(store_path, "UPDATE keyring SET memory = 1 << 40");
+    tamper(store_path, "UPDATE keyring SET memory = 1099511627776");
     assert_refused_untouched(&PASSPHRASE, &ERR_STORE_DAMAGED, "keyring");
 }
 
@@ -265,21 +265,21 @@ static void rotation_will_not_strand_a_damaged_value(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(a_new_store_is_private_and_never_overwritten),
-        STORE_TEST(a_weak_key_makes_no_store),
+        FILE_TEST(a_new_store_is_private_and_never_overwritten),
+        FILE_TEST(a_weak_key_makes_no_store),
         STORE_TEST(a_generated_key_opens_from_a_file_or_a_command),
         STORE_TEST(a_wrong_or_missing_key_changes_nothing),
-        STORE_TEST(a_wrong_key_leaves_the_log_of_a_crash_alone),
+        FILE_TEST(a_wrong_key_leaves_the_log_of_a_crash_alone),
         STORE_TEST(a_newer_format_is_refused),
-        STORE_TEST(other_files_are_refused),
+        FILE_TEST(other_files_are_refused),
         STORE_TEST(a_passphrase_locks_the_store),
-        STORE_TEST(rotation_reseals_and_erases_the_old_keyring),
+        FILE_TEST(rotation_reseals_and_erases_the_old_keyring),
         STORE_TEST(a_reader_keeps_the_keys_of_its_snapshot),
-        STORE_TEST(a_crash_before_the_key_is_saved_keeps_the_old),
-        STORE_TEST(a_crash_after_the_key_is_saved_keeps_the_new),
-        STORE_TEST(failed_saves_leave_every_key_working),
+        FILE_TEST(a_crash_before_the_key_is_saved_keeps_the_old),
+        FILE_TEST(a_crash_after_the_key_is_saved_keeps_the_new),
+        FILE_TEST(failed_saves_leave_every_key_working),
         STORE_TEST(rotation_will_not_strand_a_damaged_value),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_STORE_TESTS(tests);
 }
