@@ -11,10 +11,10 @@ struct spawn {
     char *const *argv;   /* argv[0] is looked for on PATH if it has no slash */
     const char *program; /* if it is not NULL, it is run in place of argv[0] */
     char *const *env;
-    const char *folder;
-    int input, output; /* -1: /dev/null. */
-    bool quiet;        /* standard error is /dev/null, and not shared */
-    const int *extras; /* become SPAWN_FIRST_EXTRA_FD and those after it */
+    const char *folder; /* NULL: this process's own */
+    int input, output;  /* -1: /dev/null. */
+    bool quiet;         /* standard error is /dev/null, and not shared */
+    const int *extras;  /* become SPAWN_FIRST_EXTRA_FD and those after it */
     size_t extra_count;
     bool own_group; /* so that the terminal's signals do not reach it */
 };

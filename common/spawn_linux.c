@@ -41,7 +41,9 @@ static int plan_files(const struct spawn *spawn, posix_spawn_file_actions_t *act
         error = give_fd(actions, -1, STDERR_FILENO);
     if (!error)
         error = give_extras(spawn, actions);
-    return error ? error : posix_spawn_file_actions_addchdir_np(actions, spawn->folder);
+    if (!error && spawn->folder)
+        error = posix_spawn_file_actions_addchdir_np(actions, spawn->folder);
+    return error;
 }
 
 static int plan_signals(const struct spawn *spawn, posix_spawnattr_t *attributes)
