@@ -1,11 +1,12 @@
 /* Which broker the environment names. */
 #include <curl/curl.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "clients/api.h"
 #include "common/address.h"
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/policy/host.h"
 #include "common/textfile.h"
 
@@ -88,7 +89,7 @@ static bool read_key(struct api *api, const struct key_file *kind, struct err *e
     struct slice key;
 
     if (!textfile_read(path, &text, err)) {
-        bool missing = !file_exists(path);
+        bool missing = access(path, F_OK) != 0 && errno != EACCES;
 
         /* Unquoted, as the variable may have been given the key itself. */
         if (missing)
