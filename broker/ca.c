@@ -13,7 +13,7 @@
 #include "store/ca.h"
 #include "store/rows.h"
 
-/* Sealed values. The last two are absent or empty outside a rotation. */
+/* Sealed values. The last two are absent outside a rotation. */
 #define SIGNING "ca"         /* the certificate, then the key, as PEM */
 #define NEXT "ca.next"       /* a line with the overlap's end in milliseconds, then the same */
 #define RETIRED "ca.retired" /* a certificate alone */
@@ -229,8 +229,8 @@ static bool record(struct store_txn *txn, const char *type, const struct ca_stat
 static bool replace_roots(struct store_txn *txn, struct slice signing, struct slice retired,
                           struct err *err)
 {
-    return store_ca_put(txn, SIGNING, signing, err) && store_sealed_put(txn, NEXT, S(""), err) &&
-           store_sealed_put(txn, RETIRED, retired, err);
+    return store_ca_put(txn, SIGNING, signing, err) && store_ca_put(txn, NEXT, S(""), err) &&
+           store_ca_put(txn, RETIRED, retired, err);
 }
 
 bool ca_rotate(struct store_txn *txn, int64_t overlap_ms, const struct store_actor *actor,

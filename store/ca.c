@@ -6,7 +6,11 @@
 
 bool store_ca_put(struct store_txn *txn, const char *name, struct slice bytes, struct err *err)
 {
-    return store_sealed_put(txn, name, bytes, err) && changes_note(txn, CA_CHANGE_ID, false, err);
+    bool ok = bytes.len ? store_sealed_put(txn, name, bytes, err)
+                        : db_run(txn->db, "DELETE FROM sealed WHERE name = $1",
+                                 DB_ARGS(DB_STRING(name)), err);
+
+    return ok && changes_note(txn, CA_CHANGE_ID, false, err);
 }
 
 bool store_ca_erase_replaced(struct store *store, struct err *err)

@@ -2,7 +2,7 @@
 #pragma once
 #include "store/store.h"
 
-/* As store_sealed_put, and tells injectors and other brokers. */
+/* As store_sealed_put, and tells injectors and other brokers. Empty bytes remove the value. */
 MUST_USE bool store_ca_put(struct store_txn *txn, const char *name, struct slice bytes,
                            struct err *err);
 
