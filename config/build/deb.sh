@@ -27,7 +27,7 @@ done
 # dpkg-shlibdeps insists on these.
 mkdir DEBIAN debian
 touch debian/control
-libraries=$(dpkg-shlibdeps -O usr/bin/*)
+libraries=$(dpkg-shlibdeps -O "$PWD"/usr/bin/*)
 rm -r debian
 
 # From lengths, since blocks differ between file systems.
