@@ -313,8 +313,14 @@ static bool read_sources(const struct reader *reader, const json_t *section, str
 
 static bool read_join(const struct reader *reader, const json_t *section, struct err *err)
 {
-    return join_parse(section, reader->paths->config_dir, &reader->config->arena,
-                      &reader->config->join, err);
+    const struct paths *paths = reader->paths;
+    struct config *config = reader->config;
+
+    if (!join_parse(section, paths->config_dir, &config->arena, &config->join, err))
+        return false;
+    /* A service cannot write beside its configuration. */
+    return !paths->service || json_object_get(section, "key_file") ||
+           path_absolute(paths->key_file, NULL, &config->arena, &config->join.key_file, err);
 }
 
 static bool is_blank(struct slice text)

@@ -64,7 +64,7 @@ static bool find_service_folders(struct paths *paths, const char *home)
     } services[] = {
         { "locum", "/var/lib/locum", "/etc/locum", SERVICE_RUN_DIR, "/var/lib/locum-key/key" },
         { "locum-injector", "/var/lib/locum-injector", "/etc/locum-injector", "/run/locum-injector",
-          "/var/lib/locum-injector/key" },
+          "/var/lib/locum-injector/injector.key" },
     };
 
     for (const struct service *s = services; s < services + COUNT(services); s++) {
