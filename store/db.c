@@ -1,4 +1,13 @@
 #include "store/db_driver.h"
+#include "store/stats.h"
+
+/* Returns ok. A conflict is the caller's doing, and no failure of the database. */
+static bool counted(bool ok, const struct err *err)
+{
+    if (!ok && err->kind != &ERR_CONFLICT)
+        counter_add(&store_stats.errors, 1);
+    return ok;
+}
 
 bool db_is_url(const char *location)
 {
@@ -11,7 +20,7 @@ bool db_open(const char *location, enum db_mode mode, struct db **out, struct er
     const struct db_driver *driver = db_is_url(location) ? &db_postgres : &db_sqlite;
 
     *out = NULL;
-    if (driver->open(location, mode, out, err))
+    if (counted(driver->open(location, mode, out, err), err))
         return true;
     db_close(out);
     return false;
@@ -26,12 +35,12 @@ void db_close(struct db **db)
 
 bool db_begin(struct db *db, struct err *err)
 {
-    return db->driver->begin(db, err);
+    return counted(db->driver->begin(db, err), err);
 }
 
 bool db_commit(struct db *db, struct err *err)
 {
-    return db->driver->commit(db, err);
+    return counted(db->driver->commit(db, err), err);
 }
 
 void db_rollback(struct db *db)
@@ -66,7 +75,7 @@ bool db_has_table(struct db *db, const char *table, bool *out, struct err *err)
 
 bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err)
 {
-    return db->driver->run(db, sql, args, err);
+    return counted(db->driver->run(db, sql, args, err), err);
 }
 
 struct db_rows db_query(struct db *db, const char *sql, struct db_args args)
@@ -86,7 +95,7 @@ bool db_next(struct db_rows *rows)
 
 bool db_rows_ok(const struct db_rows *rows, struct err *err)
 {
-    return rows->db->driver->rows_ok(rows, err);
+    return counted(rows->db->driver->rows_ok(rows, err), err);
 }
 
 void db_rows_close(struct db_rows *rows)

@@ -19,6 +19,7 @@ struct store_txn {
     struct keys *keys;          /* a copy that fits this snapshot; wiped in between */
     struct keyring_stamp stamp; /* of those keys, on a shared store */
     int64_t counter, first_counter;
+    int64_t asked_at_us; /* 0 unless it is timed */
     int64_t known_seq;   /* the log had reached this before the snapshot began */
     struct chain *chain; /* NULL for a reader */
     bool changed_rows;   /* so it needs an audit event */

@@ -6,6 +6,7 @@
 #include "store/grant.h"
 #include "store/internal.h"
 #include "store/schema.h"
+#include "store/stats.h"
 
 #define MAX_IDLE_READERS 8
 
@@ -175,6 +176,7 @@ static bool begin_reading(struct store_txn *txn, struct err *err)
 
 bool store_read(struct store *store, struct store_txn **out, struct err *err)
 {
+    int64_t asked_at_us = clock_steady_us();
     bool is_scout = false, ok = false;
 
     *out = NULL;
@@ -187,7 +189,9 @@ bool store_read(struct store *store, struct store_txn **out, struct err *err)
             ok = (*out || txn_connect(store, DB_READ, out, err)) && begin_reading(*out, err);
             gate_note(&store->read_gate, started_ms, ok ? NULL : err);
         }
-        if (!ok) {
+        if (ok) {
+            (*out)->asked_at_us = asked_at_us;
+        } else {
             txn_disconnect(out);
             return_reader(store, NULL);
         }
@@ -198,6 +202,7 @@ bool store_read(struct store *store, struct store_txn **out, struct err *err)
 
 bool store_write(struct store *store, struct store_txn **out, struct err *err)
 {
+    int64_t asked_at_us = clock_steady_us();
     bool is_scout = false, ok = false;
 
     *out = NULL;
@@ -205,6 +210,7 @@ bool store_write(struct store *store, struct store_txn **out, struct err *err)
         return false;
     pthread_mutex_lock(&store->writer_lock);
     *out = store->writer;
+    (*out)->asked_at_us = asked_at_us;
     if (gate_still_open(&store->write_gate, is_scout, err)) {
         int64_t started_ms = clock_steady_ms();
 
@@ -298,6 +304,10 @@ void store_end(struct store_txn **handle)
     *handle = NULL;
     db_rollback(txn->db);
     sodium_memzero(txn->keys, sizeof(*txn->keys));
+    if (txn->asked_at_us)
+        histogram_observe(txn->chain ? &store_stats.writes : &store_stats.reads,
+                          clock_steady_us() - txn->asked_at_us);
+    txn->asked_at_us = 0;
     if (!txn->chain) {
         return_reader(txn->store, txn);
         return;
