@@ -127,6 +127,10 @@ static void write_metrics(struct monitor *monitor, struct buf *out)
     monitor_write_process("locum-broker", monitor->started_at_ms,
                           !find_problem(monitor, survey.ok, &lease), out);
     write_work(out);
+    metric_write(GAUGE("locum_broker_injectors", "Injectors on the store's roll."), lease.injectors,
+                 out);
+    metric_write(GAUGE("locum_broker_injectors_behind", "Those yet to confirm the last change."),
+                 lease.behind, out);
     write_store(&survey, out);
     metric_describe(expiry, out);
     monitor_write_expiry(expiry, "root", survey.root_expires_at_ms, out);
