@@ -57,6 +57,7 @@ static const char *const TYPES[] = {
     "session.ended",
     "store.created",
     "store.backed_up",
+    "store.migrated",
     "store.restored",
     "key.rotated",
     "key.rotation_started",

@@ -10,7 +10,6 @@ from harness import BIN, Authority, Locum, Site
 from harness.brokers import on_database
 from harness.pairings import Pairings
 from harness.postgres import Postgres
-from harness.postgres import Postgres
 
 TEST_SECONDS = 180
 ON_POSTGRES = os.environ.get("LOCUM_TEST_STORE") == "postgresql"
@@ -74,13 +73,6 @@ def supply(ca, request):
 def ca(tmp_path_factory):
     """The authority behind the mocks' certificates, which every Locum here trusts."""
     return Authority(tmp_path_factory.mktemp("ca"))
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    """Shared: a test that stops or disturbs a server makes its own."""
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture(scope="session")
