@@ -53,20 +53,24 @@ def fail_on(problems):
 
 
 def supply(ca, request):
-    made = []
+    made, databases = [], []
+    postgres = request.getfixturevalue("postgres") if ON_POSTGRES else None
 
     def make(**options):
         made.append(Locum(ca, **options))
         live.append(made[-1])
-        if ON_POSTGRES:
-            postgres = request.getfixturevalue("postgres")
-            on_database(made[-1], postgres.database())
+        if postgres:
+            databases.append(postgres.database())
+            on_database(made[-1], databases[-1])
         return made[-1]
 
     yield make
     for locum in made:
         live.remove(locum)
-    fail_on([problem for locum in made for problem in locum.close()])
+    problems = [problem for locum in made for problem in locum.close()]
+    for url in databases:
+        postgres.drop(url)
+    fail_on(problems)
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +84,13 @@ def postgres():
     """Shared, so a test that stops or disturbs a server starts its own."""
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture
+def sqlite_only():
+    """For a test that reads or moves the store's file."""
+    if ON_POSTGRES:
+        pytest.skip("it needs the SQLite file")
 
 
 @pytest.fixture

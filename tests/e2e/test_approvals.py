@@ -520,7 +520,7 @@ def test_decisions_outlast_a_crash_and_cannot_be_forged(locum):
     assert "edited outside" in locum.cli("approval", "show", forged, check=False).stderr
 
 
-def test_what_was_held_is_sealed_in_the_store(hasty):
+def test_what_was_held_is_sealed_in_the_store(sqlite_only, hasty):
     private = ["private-query", "private-header", "private-body"]
     approval_id = hasty.ask(f"/held/x?{private[0]}", private[2].encode(), {"X-A": private[1]})
     stored = b"".join(file.read_bytes() for file in hasty.locum.home.glob("data/store.db*"))

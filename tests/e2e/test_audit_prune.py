@@ -157,7 +157,7 @@ def test_a_cut_store_gets_no_checkpoint_and_no_whole_export(locum):
     assert "records that the head" in verify_export(locum, export(locum))["problem"]
 
 
-def test_a_checkpoint_catches_a_store_that_was_put_back(locum):
+def test_a_checkpoint_catches_a_store_that_was_put_back(locum, sqlite_only):
     store, copy = locum.home / "data/store.db", locum.work / "copy"
     locum.api("POST", "/v1/backup", {"path": str(copy)})
     locum.add_scope("incriminating", allow=["api.test"])

@@ -30,6 +30,18 @@ def find_programs() -> Path:
     return Path(initdb).resolve().parent
 
 
+def _roomy_memory() -> str | None:
+    """A database is hundreds of files, which a disk is slow to make and to remove."""
+    with contextlib.suppress(OSError):
+        if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31:
+            return "/dev/shm"
+    return None
+
+
+def _name_in(url: str) -> str:
+    return url.partition("?")[0].rpartition("/")[2]
+
+
 def _give_up_root(folder: Path) -> list[str]:
     """The words that run a command as an ordinary user, who owns folder."""
     if os.geteuid() != 0:
@@ -59,7 +71,7 @@ class Postgres:
         self.address, self.prefix = address, prefix
         self.port: int = port or self._reserved.getsockname()[1] or 5432
         self.password = secrets.token_hex(16)
-        self.root = Path(tempfile.mkdtemp(prefix="locum-pg-"))
+        self.root = Path(tempfile.mkdtemp(prefix="locum-pg-", dir=_roomy_memory()))
         self.data = self.root / "data"
         self.process: subprocess.Popen[bytes] | None = None
         self._janitor = start_janitor(self.root)  # a server exits once its folder is gone
@@ -109,6 +121,7 @@ class Postgres:
             "unix_socket_directories": self.root,
             "fsync": "off",  # no test stops the kernel
             "shared_buffers": "32MB",
+            "max_wal_size": "128MB",
             "dynamic_shared_memory_type": "mmap",
         }
         argv = [*self.prefix, *self._as_owner, str(self._programs / "postgres"), f"-D{self.data}"]
@@ -161,10 +174,20 @@ class Postgres:
         self.sql("postgres", f"CREATE DATABASE {name} OWNER locum {options}")
         return self.url(name)
 
+    def drop(self, url: str) -> None:
+        self.sql("postgres", f"DROP DATABASE {_name_in(url)} WITH (FORCE)")
+
+    def serve_tls(self, pem: Path) -> None:
+        """Restarts with TLS on offer. pem has a certificate and its key."""
+        copy = Path(shutil.copy(pem, self.data / "server.pem"))
+        os.chown(copy, self.data.stat().st_uid, -1)
+        with (self.data / "postgresql.conf").open("a") as settings:
+            settings.write("ssl = on\nssl_cert_file = 'server.pem'\nssl_key_file = 'server.pem'\n")
+        self.restart()
+
     def sql(self, database: str, statement: str) -> str:
         """As the superuser. database: a name or a URL. Returns a line for each row."""
-        name = database.partition("?")[0].rpartition("/")[2]
-        where = f"host={self.root} port={self.port} user=postgres dbname={name}"
+        where = f"host={self.root} port={self.port} user=postgres dbname={_name_in(database)}"
         return self._run("psql", "-XAtq", "-d", where, "-c", statement).strip()
 
 
