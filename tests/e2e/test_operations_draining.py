@@ -1,0 +1,141 @@
+"""SIGTERM lets open requests finish, in a broker and in a remote injector alike."""
+
+import os
+import signal
+import socket
+
+import pytest
+from harness import TIMEOUT, Truncated, wait_until
+from harness.monitoring import KINDS, Watched, fetch
+
+FOR_EVER = "1h"  # so that only the end of the work can end the drain
+
+
+@pytest.fixture(params=KINDS)
+def daemon(request, own_site):
+    return Watched(own_site, request.param)
+
+
+def is_refused(address):
+    with socket.socket() as sock:
+        return sock.connect_ex(address) != 0
+
+
+def begin_drain(daemon):
+    daemon.signal(signal.SIGTERM)
+    wait_until(lambda: is_refused(daemon.proxy), "the proxy port to close")
+    daemon.wait_unready("is stopping")
+
+
+def test_open_requests_finish_and_idle_connections_close(daemon):
+    site = daemon.start(drain=FOR_EVER).site
+    idle, idle_h2, silent = daemon.client(), daemon.h2_client(), daemon.dial()
+    assert idle.get("/idle").status == idle_h2.get("/idle").status == 200
+    waiting, slow = daemon.begin("/waiting")
+    streaming, stream = daemon.begin("/streaming")
+    stream.start_chunked()
+    streamed = streaming.read_response_head()
+    h2 = daemon.h2_client()
+    h2_stream = h2.open("GET", "/h2")
+    h2_stream.end()
+    h2_upstream = site.api.take()
+
+    begin_drain(daemon)
+    assert daemon.get("/healthz") == (200, "ok\n")
+    assert idle.read_to_end() == b"" and silent.read_to_end() == b""
+    idle_h2.wait(lambda: idle_h2.closed)
+    h2.wait(lambda: h2.goaway is not None)
+    assert h2.goaway == idle_h2.goaway == 0
+    daemon.wait_for("locum_injector_open_requests", 3)
+
+    slow.respond("late")
+    response = waiting.read_response()
+    assert (response.text, response.header("Connection")) == ("late", "close")
+    h2_upstream.respond("late too")
+    assert h2_stream.read_response().text == "late too"
+    stream.chunk(b"the rest")
+    stream.end_chunked()
+    assert streaming.read_body(streamed) == b"the rest" and streaming.read_to_end() == b""
+
+    assert daemon.wait_exit() == 0
+    assert {site.record(path)["outcome"] for path in ("/waiting", "/streaming", "/h2")} == {
+        "complete"
+    }
+
+
+def test_a_slow_reader_gets_all_of_a_response_that_has_ended(daemon):
+    body = b"x" * (8 << 20)
+    daemon.start(drain=FOR_EVER).site.api.handle(lambda exchange: exchange.respond(body))
+    client = daemon.client()
+    client.send(client.head("GET", "/"))
+    response = client.read_response_head()
+    begin_drain(daemon)
+    assert client.read_body(response) == body
+    assert daemon.wait_exit() == 0
+
+
+def test_a_token_can_be_revoked_during_a_drain(daemon):
+    site = daemon.start(drain=FOR_EVER).site
+    client, _ = daemon.begin("/revoked")
+    other, upstream = daemon.begin("/other", site.locum.issue("api"))
+    begin_drain(daemon)
+    site.locum.revoke(site.token)
+    assert client.read_response().refusal == (401, "token_revoked")
+    upstream.respond()
+    assert other.read_response().status == 200
+    assert daemon.wait_exit() == 0
+
+
+@pytest.mark.parametrize("second", [None, signal.SIGTERM, signal.SIGINT])
+def test_what_outlasts_the_drain_is_cut_and_audited(daemon, second):
+    site = daemon.start(drain=FOR_EVER if second else "200ms").site
+    client, upstream = daemon.begin("/endless")
+    upstream.start_chunked()
+    response = client.read_response_head()
+    if second:
+        begin_drain(daemon)
+    daemon.signal(second or signal.SIGTERM)
+    with pytest.raises((Truncated, OSError)):
+        client.read_body(response)
+    assert daemon.wait_exit() == 0
+    record = site.record("/endless")
+    assert (record["outcome"], record["code"]) == ("cut", "broker_unavailable")
+
+
+@pytest.mark.parametrize("draining", [False, True])
+def test_locum_stop_does_not_wait(own_site, draining):
+    daemon = Watched(own_site, "broker").start(drain=FOR_EVER)
+    client, _ = daemon.begin("/open")
+    if draining:
+        begin_drain(daemon)
+        status = own_site.locum.status()
+        assert (status["healthy"], status["problem"]) == (False, "the broker is stopping")
+        assert fetch(status["api_url"] + "/readyz")[0] == 503
+    own_site.locum.cli("stop")
+    assert client.read_response().refusal == (503, "broker_unavailable")
+
+
+def test_a_signal_to_both_processes_is_one_signal(own_site):
+    """As a service manager sends to a whole control group."""
+    daemon = Watched(own_site, "broker").start(drain=FOR_EVER)
+    client, upstream = daemon.begin("/open")
+    begin_drain(daemon)
+    os.kill(own_site.locum.pids[1], signal.SIGTERM)
+    own_site.locum.revoke(own_site.locum.issue("api"))  # it is still there to confirm this
+    upstream.respond()
+    assert client.read_response().status == 200
+
+
+def test_the_service_manager_is_told(daemon):
+    name = f"locum-test-{os.urandom(8).hex()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("\0" + name)
+        manager.settimeout(TIMEOUT)
+        daemon.start(env={"NOTIFY_SOCKET": "@" + name})
+        assert manager.recv(100) == b"READY=1"
+        daemon.signal(signal.SIGTERM)
+        assert manager.recv(100) == b"STOPPING=1"
+        assert daemon.wait_exit() == 0
+        manager.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            manager.recv(100)
