@@ -1,0 +1,160 @@
+"""The agents and the API that they call. Both note what they see, on one clock.
+
+Each request's path is unique, and each piece of a stream has the time at which it was made. Every
+such time is read before the first byte is written, so a delay can only make it seem earlier.
+"""
+
+import contextlib
+import itertools
+import ssl
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from cluster import ORIGIN, Cluster, Injector
+from harness import Client, Exchange, Mock, Register, Token, chunk
+from network import HUB
+
+PAUSE = 0.05  # between an agent's requests, and between a stream's pieces
+UPLOAD_PATIENCE = 2
+ONCE, UPLOAD, DOWNLOAD = "once", "upload", "download"
+
+
+@dataclass
+class Attempt:
+    path: str
+    kind: str
+    injector: str
+    began: float
+    arrivals: int = 0  # at the API
+    is_open: bool = False  # at the API
+    newest_piece: float = 0  # when the last piece to get through was made
+    answer: tuple[int, str | None] | None = None  # the status and Locum's code
+
+
+@dataclass
+class Use:
+    """One token, and all that became of it."""
+
+    token: Token
+    budget: int | None = None
+    revocation_began: float | None = None
+    revoked: float | None = None  # when the first call to revoke it had returned
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def since(self, moment: float, injector: Injector | None = None) -> list[Attempt]:
+        return [
+            attempt
+            for attempt in self.attempts
+            if attempt.began > moment and (not injector or attempt.injector == injector.name)
+        ]
+
+
+def pieces_until(stop: threading.Event) -> Iterator[bytes]:
+    while not stop.wait(PAUSE):
+        yield b"%r\n" % time.monotonic()
+
+
+def receive(attempt: Attempt, pieces: Iterable[bytes], stop: threading.Event) -> None:
+    rest = b""
+    for piece in pieces:
+        *lines, rest = (rest + piece).split(b"\n")
+        if lines:
+            attempt.newest_piece = float(lines[-1])
+        if stop.is_set():
+            return
+
+
+class Traffic:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.uses: list[Use] = []
+        self.errors: list[str] = []  # of the threads
+        self.api = Mock(cluster.ca.server_context(ORIGIN), HUB)
+        self.api.handle(self._serve)
+        self.tls = ssl.create_default_context()
+        self._attempts: dict[str, Attempt] = {}
+        self._numbers = itertools.count()
+
+    def _serve(self, exchange: Exchange) -> None:
+        attempt, never = self._attempts[exchange.request.target], threading.Event()
+        attempt.arrivals += 1
+        assert exchange.request.header("Authorization") == f"Bearer {self.cluster.value}"
+        attempt.is_open = True
+        try:
+            if attempt.kind == DOWNLOAD:
+                exchange.start_chunked()
+                for piece in pieces_until(never):
+                    exchange.chunk(piece)
+            elif attempt.kind == UPLOAD:
+                receive(attempt, exchange.body_pieces(), never)
+            else:
+                exchange.respond()
+        finally:
+            attempt.is_open = False
+
+    def in_background(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception:
+                self.errors.append(traceback.format_exc())
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _connect(self, use: Use, injector: Injector) -> Client:
+        client = Client(injector.proxy, ORIGIN, "connect", use.token.string, Register())
+        try:
+            response = client.connect()
+            assert response.status == 200, f"CONNECT through {injector.name}: {response}"
+            client.start_tls(self.tls)
+        except OSError:
+            client.close()
+            raise
+        return client
+
+    def _attempt(
+        self, client: Client, use: Use, injector: Injector, kind: str, stop: threading.Event
+    ) -> bool:
+        """Whether the connection can take another."""
+        path = f"/{kind}/{next(self._numbers)}"
+        attempt = self._attempts[path] = Attempt(path, kind, injector.name, time.monotonic())
+        use.attempts.append(attempt)
+        if kind == UPLOAD:
+            client.send(client.head("POST", path, {"Transfer-Encoding": "chunked"}))
+            for piece in pieces_until(stop):
+                client.send(chunk(piece))
+                # An injector reads and drops the rest of a refused body, so sending won't fail.
+                if not attempt.is_open and time.monotonic() > attempt.began + UPLOAD_PATIENCE:
+                    break
+            return False
+        client.send(client.head("GET", path))
+        response = client.read_response_head()
+        attempt.answer = response.refusal
+        if kind == DOWNLOAD and response.status == 200:
+            receive(attempt, client.body_pieces(response), stop)
+            return False
+        client.read_body(response)
+        return response.header("Connection") != "close"
+
+    def call(
+        self, current: Callable[[], Use], injector: Injector, kind: str, stop: threading.Event
+    ) -> threading.Thread:
+        """Starts an agent that keeps calling with the current token, whatever it is told."""
+
+        def work() -> None:
+            while not stop.wait(PAUSE if kind == ONCE else 5 * PAUSE):
+                use = current()
+                with (
+                    contextlib.suppress(OSError),
+                    contextlib.closing(self._connect(use, injector)) as client,
+                ):
+                    while self._attempt(client, use, injector, kind, stop):
+                        if stop.wait(PAUSE) or current() is not use:
+                            break
+
+        return self.in_background(work)
