@@ -21,7 +21,8 @@ printf 'locum (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s 
     "$version" "$MAINTAINER" "$(date -uRd "@$SOURCE_DATE_EPOCH")" >$docs/changelog
 gzip -9n $docs/changelog usr/share/man/man1/*
 for program in locum-broker locum-injector locum-init; do
-    ln -s locum.1.gz usr/share/man/man1/$program.1.gz
+    page=usr/share/man/man1/$program.1.gz
+    [ -e $page ] || ln -s locum.1.gz $page
 done
 
 # dpkg-shlibdeps insists on these.
