@@ -11,6 +11,7 @@
 
 #define TICK_MS SECOND_MS
 #define FLUSH_WAIT_MS (2 * SECOND_MS)
+#define NEWCOMERS_KEPT 32
 
 /* What is timed of one row, on the steady clock. 0: nothing is due. */
 struct watch {
@@ -41,6 +42,8 @@ struct warden {
     int64_t settled; /* the whole roll has confirmed this counter */
     int64_t longest_ms;
     struct injector_id own; /* this broker's injector, which is flushed without the store */
+    struct injector_id newcomers[NEWCOMERS_KEPT]; /* heard before their rows were read; a ring */
+    size_t newcomer_count;
 
     /* A reader of the audit takes a ticket, and one rise of the number serves all that wait. */
     int64_t tickets, tickets_served;
@@ -100,6 +103,16 @@ static struct watch watch_row(const struct injector_row *row, const struct watch
     return watch;
 }
 
+/* Any row that is there at the start may have been heard by this broker's predecessor alone. */
+static bool was_heard_here(const struct warden *warden, const struct injector_id *id)
+{
+    for (size_t i = 0; i < NEWCOMERS_KEPT; i++) {
+        if (injector_id_equal(&warden->newcomers[i], id))
+            return true;
+    }
+    return !warden->has_read;
+}
+
 static bool publish(struct warden *warden, const struct snapshot *snapshot, struct err *err)
 {
     struct watch *watches = calloc(snapshot->rows.count + 1, sizeof(*watches));
@@ -112,10 +125,10 @@ static bool publish(struct warden *warden, const struct snapshot *snapshot, stru
     warden->flush = snapshot->flush;
     for (size_t i = 0; i < snapshot->rows.count; i++) {
         const struct injector_row *row = &snapshot->rows.items[i];
+        const struct watch *old = find_watch(warden, &row->id, i);
 
-        watches[i] = watch_row(row, find_watch(warden, &row->id, i), snapshot->counter);
-        /* This broker's predecessor may have been the only one to hear from it. */
-        if (!warden->has_read)
+        watches[i] = watch_row(row, old, snapshot->counter);
+        if (!old && was_heard_here(warden, &row->id))
             watches[i].missed_at_ms = warden_lease_end(row->lease_ms);
         if (row->applied < warden->settled)
             warden->settled = row->applied;
@@ -321,6 +334,8 @@ void warden_heard(struct warden *warden, const struct injector_id *id)
     struct watch *watch = find_watch(warden, id, 0);
     if (watch)
         watch->missed_at_ms = warden_lease_end(watch->lease_ms);
+    else
+        warden->newcomers[warden->newcomer_count++ % NEWCOMERS_KEPT] = *id;
     if (strcmp(id->name, OWN_INJECTOR_NAME) == 0)
         warden->own = *id;
     condvar_unlock(&warden->state);
