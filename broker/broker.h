@@ -15,8 +15,9 @@ struct broker {
     struct config config; /* with the ports that were bound in place of 0 */
     char local_actor[LOCAL_ACTOR_SIZE];
     char proxy_url[BROKER_URL_SIZE];
-    char api_url[BROKER_URL_SIZE];  /* empty without TCP */
-    char link_url[BROKER_URL_SIZE]; /* empty unless remote injectors can join */
+    char local_proxy_url[BROKER_URL_SIZE]; /* without TLS; empty unless the proxy port has it */
+    char api_url[BROKER_URL_SIZE];         /* empty without TCP */
+    char link_url[BROKER_URL_SIZE];        /* empty unless remote injectors can join */
     struct store *store;
     struct lease *lease;
     struct ca_watch *ca_watch;

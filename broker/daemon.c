@@ -151,6 +151,18 @@ static bool claim_api_port(struct daemon *daemon, struct err *err)
     return claim_port(&config->broker.listen, 0, &daemon->tcp_listener, err);
 }
 
+/* Many clients cannot speak TLS to a proxy, and on loopback they have no need to. */
+static bool claim_local_proxy_port(struct daemon *daemon, struct err *err)
+{
+    struct address *address = &daemon->broker.config.injector.local_listen;
+
+    if (!address_parse(S("127.0.0.1:0"), address, err) ||
+        !claim_port(address, 0, &daemon->supervisor.local_listener, err))
+        return false;
+    format_url("http", address, daemon->broker.local_proxy_url);
+    return true;
+}
+
 static bool claim_ports(struct daemon *daemon, struct err *err)
 {
     struct broker *broker = &daemon->broker;
@@ -159,7 +171,11 @@ static bool claim_ports(struct daemon *daemon, struct err *err)
     if (config->injector.serves && !claim_port(&config->injector.listen, PROXY_PORT_PATIENCE_MS,
                                                &daemon->supervisor.listener, err))
         return fail_context(err, "%s: injector: listen", broker->paths.config_file);
-    format_url("http", &config->injector.listen, broker->proxy_url);
+    format_url(config->injector.cert_file ? "https" : "http", &config->injector.listen,
+               broker->proxy_url);
+    if (config->injector.serves && config->injector.cert_file &&
+        !claim_local_proxy_port(daemon, err))
+        return false;
     if (!config->broker.serves_tcp)
         return true;
     if (!claim_api_port(daemon, err))
@@ -357,6 +373,7 @@ void daemon_run(struct daemon *daemon)
     daemon->broker.draining = true;
     notify_manager(NOTIFY_STOPPING);
     fd_close(&daemon->supervisor.listener);
+    fd_close(&daemon->supervisor.local_listener);
     fd_close(&daemon->supervisor.run_listener);
     /* The API and the link stay up meanwhile, so that what still runs can be revoked. */
     if (daemon->supervisor.asked_to_drain)
@@ -373,6 +390,7 @@ static void stop_serving(struct daemon *daemon)
     http_stop(&daemon->local_api);
     fd_close(&daemon->tcp_listener);
     fd_close(&daemon->supervisor.listener);
+    fd_close(&daemon->supervisor.local_listener);
     fd_close(&daemon->supervisor.run_listener);
     if (daemon->link)
         supervisor_stop(&daemon->supervisor);

@@ -78,7 +78,7 @@ static bool hello(struct link_call *call, struct err *err)
                           err);
     /* clang-format off */
     return http_reply(call->response, json_pack(
-        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:o, s:o}",
+        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:{s:s?, s:s?}, s:o, s:o}",
         "threads", (json_int_t)config->injector.threads,
         "log_level", log_level_name(config->log_level),
         "spool_limit", (json_int_t)config->injector.spool_limit_mb * (json_int_t)MIB,
@@ -88,6 +88,7 @@ static bool hello(struct link_call *call, struct err *err)
             "first_byte", (json_int_t)config->injector.first_byte_ms,
             "idle", (json_int_t)config->injector.idle_ms,
             "header", (json_int_t)config->injector.header_ms,
+        "tls", "cert_file", config->injector.cert_file, "key_file", config->injector.key_file,
         "egress", egress_to_json(&config->egress),
         "own_addresses", own), err);
     /* clang-format on */

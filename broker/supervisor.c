@@ -89,18 +89,30 @@ static bool is_kept(const struct broker *broker, const char *variable)
 static bool spawn_injector(struct supervisor *supervisor, int input, struct err *err)
 {
     const struct paths *paths = &supervisor->broker->paths;
-    const int sockets[] = { supervisor->listener, supervisor->run_listener,
-                            supervisor->metrics_ends[1] };
-    const bool has_metrics = supervisor->metrics_ends[1] >= 0;
-    /* clang-format off */
-    const char *argv[] = { supervisor->program,
-                           "--link", paths->link_socket,
-                           "--listen-fd", "3",
-                           "--run-fd", "4",
-                           "--spool", paths->spool_dir,
-                           "--log-format", LOG_FORMAT_NAMES[supervisor->broker->config.log_format],
-                           has_metrics ? "--metrics-fd" : NULL, "5", NULL };
-    /* clang-format on */
+    const struct {
+        const char *flag;
+        int fd;
+    } offers[] = { { "--listen-fd", supervisor->listener },
+                   { "--run-fd", supervisor->run_listener },
+                   { "--metrics-fd", supervisor->metrics_ends[1] },
+                   { "--local-fd", supervisor->local_listener } };
+    static const char *const numbers[COUNT(offers)] = { "3", "4", "5", "6" };
+    const char *argv[8 + 2 * COUNT(offers)] = { supervisor->program, "--link", paths->link_socket };
+    int sockets[COUNT(offers)];
+    size_t argc = 3, socket_count = 0;
+
+    for (size_t i = 0; i < COUNT(offers); i++) {
+        if (offers[i].fd < 0)
+            continue;
+        argv[argc++] = offers[i].flag;
+        argv[argc++] = numbers[socket_count];
+        sockets[socket_count++] = offers[i].fd;
+    }
+    argv[argc++] = "--spool";
+    argv[argc++] = paths->spool_dir;
+    argv[argc++] = "--log-format";
+    argv[argc] = LOG_FORMAT_NAMES[supervisor->broker->config.log_format];
+
     char *env[ENV_MAX + 1] = { NULL };
     size_t count = 0;
 
@@ -114,7 +126,7 @@ static bool spawn_injector(struct supervisor *supervisor, int input, struct err 
                                  .input = input,
                                  .output = -1,
                                  .extras = sockets,
-                                 .extra_count = COUNT(sockets) - !has_metrics,
+                                 .extra_count = socket_count,
                                  .own_group = true };
     return spawn_start(&spawn, &supervisor->pid, err);
 }

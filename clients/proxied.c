@@ -79,6 +79,7 @@ static bool set_options(struct transfer *transfer, const struct proxied_request 
            SET(USERPWD, request->basic) && SET(HTTPHEADER, transfer->headers) &&
            SET(HEADERFUNCTION, note_header) && SET(HEADERDATA, answer) &&
            SET(WRITEFUNCTION, keep_body) && SET(WRITEDATA, &answer->body) &&
+           (!request->proxy_ca_file || SET(PROXY_CAINFO, request->proxy_ca_file)) &&
            (strcmp(request->method, "HEAD") != 0 || SET(NOBODY, 1L)) &&
            (strcmp(request->method, "POST") != 0 ||
             SET(POSTFIELDS, request->body ? request->body : ""));

@@ -6,7 +6,8 @@
 
 struct proxied_request {
     const char *proxy_url, *token;
-    const char *ca_pem; /* Locum's root: the only one that is trusted */
+    const char *proxy_ca_file; /* for an https:// proxy; NULL: the system's roots */
+    const char *ca_pem;        /* Locum's root: the only one that is trusted */
     const char *method, *url;
     const json_t *headers; /* {NAME: TEXT}, or NULL */
     const char *basic;     /* "USER:PASSWORD", or NULL */

@@ -376,6 +376,8 @@ void config_own_addresses(const struct config *config, struct egress *egress)
     egress->own_count = 0;
     if (config->injector.serves)
         egress->own[egress->own_count++] = config->injector.listen;
+    if (config->injector.local_listen.port)
+        egress->own[egress->own_count++] = config->injector.local_listen;
     if (config->broker.serves_tcp)
         egress->own[egress->own_count++] = config->broker.listen;
     if (config->link.is_on)

@@ -18,6 +18,7 @@ struct config {
         struct address listen;
         const char *advertise_url;        /* NULL: none; has no final slash */
         const char *cert_file, *key_file; /* both NULL without TLS */
+        struct address local_listen; /* no setting: a port without TLS, once a broker binds one */
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
         int64_t drain_ms;

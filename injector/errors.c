@@ -1,6 +1,7 @@
 #include "injector/errors.h"
 
 const struct err_kind ERR_MALFORMED = { "malformed_request", 400 };
+const struct err_kind ERR_TLS_REQUIRED = { "tls_required", 400 };
 const struct err_kind ERR_HOST_MISMATCH = { "host_mismatch", 400 };
 const struct err_kind ERR_PAYLOAD_HASH = { "payload_hash_mismatch", 400 };
 const struct err_kind ERR_URL_EXPIRED = { "url_expired", 403 };

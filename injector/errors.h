@@ -3,6 +3,7 @@
 #include "common/err.h"
 
 extern const struct err_kind ERR_MALFORMED;
+extern const struct err_kind ERR_TLS_REQUIRED;
 extern const struct err_kind ERR_HOST_MISMATCH;
 extern const struct err_kind ERR_PAYLOAD_HASH;
 extern const struct err_kind ERR_URL_EXPIRED;

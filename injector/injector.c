@@ -22,11 +22,13 @@ static void spread(void *context, const struct news *news)
 static bool start_services(struct injector *injector, struct err *err)
 {
     struct services *services = &injector->services;
+    const struct settings *settings = &services->settings;
 
-    if (!tls_init(&services->tls, &services->settings.egress, err) ||
+    if (!tls_init(&services->tls, &settings->egress, err) ||
+        (settings->cert_file &&
+         !tls_equip_port(&services->tls, settings->cert_file, settings->key_file, err)) ||
         !authority_make(&services->authority, err) ||
-        !spool_open(injector->spool_folder, services->settings.spool_limit, &services->spool,
-                    err) ||
+        !spool_open(injector->spool_folder, settings->spool_limit, &services->spool, err) ||
         !shipper_start(&injector->target, services->spool, &services->shipper, err) ||
         !link_lanes_start(&injector->target, &services->lanes, err))
         return false;
@@ -37,6 +39,8 @@ static bool start_services(struct injector *injector, struct err *err)
 
 static bool start_workers(struct injector *injector, struct err *err)
 {
+    const struct worker_sockets sockets = { injector->listen_fd, injector->local_fd,
+                                            injector->run_fd };
     size_t count = injector->services.settings.threads;
 
     injector->workers = calloc(count, sizeof(struct worker *));
@@ -50,7 +54,7 @@ static bool start_workers(struct injector *injector, struct err *err)
     if (!lease_start(injector->services.lease, err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!worker_listen(injector->workers[i], injector->listen_fd, injector->run_fd, err))
+        if (!worker_listen(injector->workers[i], &sockets, err))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 #include "injector/settings.h"
 
 #include "common/clock.h"
+#include "common/config_value.h"
 
 #define MAX_THREADS 256
 #define MAX_TIMEOUT_MS (36500 * DAY_MS)
@@ -35,6 +36,13 @@ static bool parse_own_addresses(const json_t *hello, struct egress *egress, stru
     return true;
 }
 
+static bool parse_tls(const json_t *tls, struct settings *out, struct err *err)
+{
+    return config_get_path(tls, "cert_file", "/", &out->arena, &out->cert_file, err) &&
+           config_get_path(tls, "key_file", "/", &out->arena, &out->key_file, err) &&
+           (!out->cert_file == !out->key_file || fail(err, &ERR_INVALID, "'tls' lacks a file"));
+}
+
 bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
 {
     int64_t threads = 0, spool_limit = 0;
@@ -47,6 +55,7 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
         !json_get_int(hello, "drain_ms", 0, MAX_TIMEOUT_MS, &out->drain_ms, err) ||
         !parse_timeouts(json_object_get(hello, "timeouts_ms"), &out->timeouts, err) ||
         !egress_parse(json_object_get(hello, "egress"), NULL, &out->arena, &out->egress, err) ||
+        !parse_tls(json_object_get(hello, "tls"), out, err) ||
         !parse_own_addresses(hello, &out->egress, err))
         return false;
     out->threads = (size_t)threads;

@@ -11,7 +11,7 @@
 struct worker {
     struct loop loop;
     struct pipeline pipeline;
-    struct listener agents, runs;
+    struct listener agents, local_agents, runs;
     pthread_t thread;
 };
 
@@ -21,7 +21,7 @@ struct errand {
     struct worker *worker;
     void (*job)(struct errand *errand);
     const struct news *news;
-    int proxy_fd, run_fd;
+    const struct worker_sockets *sockets;
     struct err *err;
     bool ok;
     pthread_mutex_t lock;
@@ -71,6 +71,15 @@ static void on_agent(struct listener *listener, int fd)
     struct conn *conn = conn_accept(&worker->loop, fd);
 
     if (conn)
+        entrance_open_port(&worker->pipeline, conn);
+}
+
+static void on_local_agent(struct listener *listener, int fd)
+{
+    struct worker *worker = CONTAINER_OF(listener, struct worker, local_agents);
+    struct conn *conn = conn_accept(&worker->loop, fd);
+
+    if (conn)
         entrance_open(&worker->pipeline, NULL, conn);
 }
 
@@ -79,31 +88,44 @@ static void on_run(struct listener *listener, int fd)
     run_open(&CONTAINER_OF(listener, struct worker, runs)->pipeline, fd);
 }
 
+static bool listen_if_given(struct errand *errand, struct listener *listener, int fd,
+                            void (*on_accepted)(struct listener *listener, int fd))
+{
+    struct worker *worker = errand->worker;
+
+    return fd < 0 || listener_start(listener, &worker->loop, &worker->pipeline.pool, fd,
+                                    on_accepted, errand->err);
+}
+
 static void listen_on(struct errand *errand)
 {
     struct worker *worker = errand->worker;
-    struct pool *pool = &worker->pipeline.pool;
+    const struct worker_sockets *sockets = errand->sockets;
 
-    errand->ok = listener_start(&worker->agents, &worker->loop, pool, errand->proxy_fd, on_agent,
-                                errand->err) &&
-                 (errand->run_fd < 0 || listener_start(&worker->runs, &worker->loop, pool,
-                                                       errand->run_fd, on_run, errand->err));
+    errand->ok =
+        listen_if_given(errand, &worker->agents, sockets->proxy, on_agent) &&
+        listen_if_given(errand, &worker->local_agents, sockets->local_proxy, on_local_agent) &&
+        listen_if_given(errand, &worker->runs, sockets->runs, on_run);
 }
 
-bool worker_listen(struct worker *worker, int proxy_fd, int run_fd, struct err *err)
+bool worker_listen(struct worker *worker, const struct worker_sockets *sockets, struct err *err)
 {
-    struct errand errand = {
-        .worker = worker, .job = listen_on, .proxy_fd = proxy_fd, .run_fd = run_fd, .err = err
-    };
+    struct errand errand = { .worker = worker, .job = listen_on, .sockets = sockets, .err = err };
 
     send_on_errand(&errand);
     return errand.ok;
 }
 
+static void stop_listening(struct worker *worker)
+{
+    listener_stop(&worker->agents);
+    listener_stop(&worker->local_agents);
+    listener_stop(&worker->runs);
+}
+
 static void drain(struct errand *errand)
 {
-    listener_stop(&errand->worker->agents);
-    listener_stop(&errand->worker->runs);
+    stop_listening(errand->worker);
     loop_drain(&errand->worker->loop);
 }
 
@@ -135,8 +157,7 @@ static void stop(struct errand *errand)
     struct err why;
 
     describe_no_broker(&why);
-    listener_stop(&errand->worker->agents);
-    listener_stop(&errand->worker->runs);
+    stop_listening(errand->worker);
     loop_stop(&errand->worker->loop);
     pipeline_cut_all(&errand->worker->pipeline, &why);
 }

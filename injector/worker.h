@@ -4,12 +4,18 @@
 
 struct worker;
 
+/* Each is -1 if there is none. */
+struct worker_sockets {
+    int proxy, local_proxy, runs;
+};
+
 /* Borrows services. Caller owns *out. */
 MUST_USE bool worker_start(const struct services *services, struct worker **out, struct err *err);
 
 /* Each of these returns once the worker's thread has done it. */
 void worker_apply(struct worker *worker, const struct news *news);
-MUST_USE bool worker_listen(struct worker *worker, int proxy_fd, int run_fd, struct err *err);
+MUST_USE bool worker_listen(struct worker *worker, const struct worker_sockets *sockets,
+                            struct err *err);
 /* Takes no more connections, and closes each of its own once that has no request open. The
  * listening sockets may then be closed. */
 void worker_drain(struct worker *worker);

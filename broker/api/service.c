@@ -37,6 +37,9 @@ bool status_show(struct call *call, struct err *err)
         healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(injector.problem)));
     if (json_object_set_new(status, "ca", ca_watch_view(broker->ca_watch)) != 0)
         json_release(&status);
+    if (broker->local_proxy_url[0] &&
+        json_object_set_new(status, "local_proxy_url", json_string(broker->local_proxy_url)) != 0)
+        json_release(&status);
     return call_reply(call, 200, status, err);
 }
 

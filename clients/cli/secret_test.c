@@ -172,8 +172,11 @@ static bool make_call(struct trial *trial, const json_t *token, struct err *err)
         !api_call(&trial->api, "GET", "/v1/ca", NULL, &ca, err))
         return false;
 
+    const char *url_key =
+        json_object_get(status, "local_proxy_url") ? "local_proxy_url" : "proxy_url";
     const struct proxied_request request = {
-        .proxy_url = text_of(status ? status : token, "proxy_url"),
+        .proxy_url = text_of(status ? status : token, url_key),
+        .proxy_ca_file = trial->api.ca_file,
         .token = text_of(token, "token"),
         .ca_pem = text_of(ca, "certificate"),
         .method = method_of(trial),

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "injector/net/conn_outer.h"
 #include "injector/net/conn_tls.h"
 
 #define CONGESTED_AT (96 * KIB)
@@ -25,7 +26,12 @@ static void schedule(struct conn *conn)
 
 static size_t queued(const struct conn *conn)
 {
-    return conn->outgoing.len + conn->staged.len;
+    return conn->outgoing.len + conn->staged.len + (conn->outer ? conn->outer->sealed.len : 0);
+}
+
+static struct buf *for_socket(struct conn *conn)
+{
+    return conn->outer ? &conn->outer->sealed : &conn->outgoing;
 }
 
 void conn_wake(struct conn *conn)
@@ -94,20 +100,40 @@ static bool wants_input(const struct conn *conn)
     return conn->end == CONN_OPEN && !conn->connecting && conn->unread.len < CONN_UNREAD_MAX;
 }
 
+static void note_end(struct conn *conn)
+{
+    conn->active_ms = conn->loop->now_ms;
+    conn->end = conn->ssl ? CONN_CLOSED_RAGGED : CONN_CLOSED;
+    conn_wake(conn);
+}
+
+static void take_in_through_outer(struct conn *conn, struct slice ciphertext)
+{
+    bool has_ended = false;
+
+    take_in(conn, conn_outer_decrypt(conn, ciphertext, &has_ended));
+    if (has_ended && conn->end == CONN_OPEN)
+        note_end(conn);
+}
+
 /* One read a turn: the poll is level-triggered, so there is no need to read until it would block.
  */
 static void receive(struct conn *conn)
 {
-    ssize_t len = recv(conn->fd, conn->loop->wire, sizeof(conn->loop->wire), 0);
+    /* Each layer of TLS decrypts from one of the loop's two buffers into the other. */
+    bool has_outer = conn->outer && !conn->finishing;
+    uint8_t *room = has_outer ? conn->loop->plain : conn->loop->wire;
+    ssize_t len = recv(conn->fd, room, has_outer ? CONN_OUTER_READ_SIZE : LOOP_READ_SIZE, 0);
 
     if (len > 0) {
         /* A thread can stall at any point. The lease must still hold after these bytes came. */
         loop_update_time(conn->loop);
-        take_in(conn, slice_make(conn->loop->wire, (size_t)len));
+        if (has_outer)
+            take_in_through_outer(conn, slice_make(room, (size_t)len));
+        else
+            take_in(conn, slice_make(room, (size_t)len));
     } else if (len == 0) {
-        conn->active_ms = conn->loop->now_ms;
-        conn->end = conn->ssl ? CONN_CLOSED_RAGGED : CONN_CLOSED;
-        conn_wake(conn);
+        note_end(conn);
     } else if (errno != EAGAIN && errno != EINTR) {
         fail_with_errno(conn, errno);
     }
@@ -168,23 +194,28 @@ static void give_up_sending(struct conn *conn)
     /* A peer that closed early may still have answered, so reading goes on. */
     conn->unwritable = true;
     buf_clear(&conn->outgoing);
+    buf_clear(for_socket(conn));
     conn_wake(conn);
 }
 
 static void send_outgoing(struct conn *conn)
 {
+    struct buf *ready = for_socket(conn);
+
     if (conn->ssl)
         conn_tls_flush(conn);
-    if (!buf_ok(&conn->outgoing)) {
+    if (conn->outer && buf_ok(&conn->outgoing))
+        conn_outer_seal(conn);
+    if (!buf_ok(&conn->outgoing) || !buf_ok(ready)) {
         conn_fail(conn, "out of memory");
         give_up_sending(conn);
     }
-    if (conn->outgoing.len == 0 || conn->connecting)
+    if (ready->len == 0 || conn->connecting)
         return;
 
-    ssize_t len = send(conn->fd, conn->outgoing.ptr, conn->outgoing.len, MSG_NOSIGNAL);
+    ssize_t len = send(conn->fd, ready->ptr, ready->len, MSG_NOSIGNAL);
     if (len > 0) {
-        buf_consume(&conn->outgoing, (size_t)len);
+        buf_consume(ready, (size_t)len);
         conn->active_ms = conn->loop->now_ms;
     } else if (errno != EAGAIN && errno != EINTR) {
         give_up_sending(conn);
@@ -194,7 +225,7 @@ static void send_outgoing(struct conn *conn)
 static void watch(struct conn *conn)
 {
     int wanted = (wants_input(conn) ? UV_READABLE : 0) |
-                 (conn->connecting || conn->outgoing.len > 0 ? UV_WRITABLE : 0);
+                 (conn->connecting || for_socket(conn)->len > 0 ? UV_WRITABLE : 0);
 
     if (wanted == conn->watching)
         return;
@@ -251,6 +282,7 @@ static void on_tick(struct ticker *ticker)
         free_if_empty(&conn->unread);
         free_if_empty(&conn->staged);
         free_if_empty(&conn->outgoing);
+        free_if_empty(for_socket(conn));
     }
     conn->events->on_tick(conn->owner);
 }
@@ -329,8 +361,18 @@ void conn_start_tls(struct conn *conn, SSL *ssl)
     schedule(conn);
 }
 
+void conn_start_outer_tls(struct conn *conn, SSL *ssl)
+{
+    conn->outer = conn_outer_make(ssl);
+    conn->outer_handshaking = true;
+    if (!conn->outer)
+        conn_fail(conn, "out of memory");
+}
+
 void conn_shutdown(struct conn *conn)
 {
+    if (conn->outer && !conn->shutting)
+        conn->outer->owes_close_notify = true;
     if (conn->ssl && !conn->shutting)
         conn_tls_notify_close(conn);
     conn->shutting = true;
@@ -375,6 +417,7 @@ static void on_closed(uv_handle_t *handle)
     if (conn->on_freed)
         conn->on_freed(conn->freed_context);
     SSL_free(conn->ssl);
+    conn_outer_free(&conn->outer);
     buf_free(&conn->unread);
     buf_free(&conn->staged);
     buf_free(&conn->outgoing);

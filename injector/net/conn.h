@@ -7,6 +7,7 @@
 
 #include "common/address.h"
 #include "injector/net/loop.h"
+#include "injector/net/tls_pipes.h"
 
 /* The most that an owner can leave unconsumed and still be sure of more. */
 #define CONN_UNREAD_MAX (72 * KIB)
@@ -32,7 +33,8 @@ struct conn {
     /* For the owner to read. */
     struct loop *loop;
     SSL *ssl;
-    bool connecting, handshaking;
+    struct conn_outer *outer; /* NULL unless all of it lies inside the proxy port's TLS */
+    bool connecting, handshaking, outer_handshaking;
     bool unwritable; /* the peer has gone, though what it sent may still be unread */
     enum conn_end end;
     const char *failure; /* static text; never the peer's */
@@ -48,11 +50,11 @@ struct conn {
     uv_poll_t poll;
     struct task settle;
     struct ticker ticker;
-    struct buf unread;     /* plaintext that the owner has not consumed */
-    struct buf staged;     /* plaintext short of a whole TLS record */
-    struct buf outgoing;   /* ready for the socket */
-    struct slice incoming; /* ciphertext, while OpenSSL reads it */
-    int64_t shut_at_ms;    /* when sending was shut down, or 0 */
+    struct buf unread;   /* plaintext that the owner has not consumed */
+    struct buf staged;   /* plaintext short of a whole TLS record */
+    struct buf outgoing; /* ready for the socket, or for `outer` */
+    struct tls_pipes pipes;
+    int64_t shut_at_ms; /* when sending was shut down, or 0 */
     bool unread_is_ciphertext, wake, was_congested, shutting, finishing, reset_when_sent, closed;
 };
 
@@ -70,6 +72,11 @@ void conn_set_owner(struct conn *conn, const struct conn_events *events, void *o
 /* Takes ssl. What is unconsumed is the start of the handshake; on_input comes once
  * `handshaking` is clear or `end` is set. */
 void conn_start_tls(struct conn *conn, SSL *ssl);
+
+/* Puts a connection that was just accepted inside TLS, whatever it then carries. Takes ssl, which
+ * may be NULL for want of memory. A peer that does not begin a handshake loses `outer`, and its
+ * bytes come as they are. */
+void conn_start_outer_tls(struct conn *conn, SSL *ssl);
 
 void conn_write(struct conn *conn, struct slice bytes);
 bool conn_is_congested(struct conn *conn);

@@ -2,63 +2,19 @@
 
 #include <openssl/err.h>
 
+#include "injector/net/tls.h"
+
 #define RECORD_SIZE (16 * KIB)
-
-static int read_incoming(BIO *bio, char *out, size_t size, size_t *done)
-{
-    struct conn *conn = BIO_get_data(bio);
-
-    BIO_clear_retry_flags(bio);
-    *done = size_min(size, conn->incoming.len);
-    if (*done == 0) {
-        BIO_set_retry_read(bio);
-        return 0;
-    }
-    memcpy(out, conn->incoming.ptr, *done);
-    conn->incoming = slice_skip(conn->incoming, *done);
-    return 1;
-}
-
-static int write_outgoing(BIO *bio, const char *bytes, size_t len, size_t *done)
-{
-    struct conn *conn = BIO_get_data(bio);
-
-    buf_add(&conn->outgoing, slice_make(bytes, len));
-    *done = len;
-    return buf_ok(&conn->outgoing);
-}
-
-static long control(BIO *bio, int command, long number, void *pointer)
-{
-    (void)bio, (void)number, (void)pointer;
-    return command == BIO_CTRL_FLUSH;
-}
-
-static BIO_METHOD *buffer_method;
-
-static void make_buffer_method(void)
-{
-    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "connection buffers");
-
-    if (method && BIO_meth_set_read_ex(method, read_incoming) &&
-        BIO_meth_set_write_ex(method, write_outgoing) && BIO_meth_set_ctrl(method, control))
-        buffer_method = method;
-    else
-        BIO_meth_free(method);
-}
 
 /* Sets the connection's end, unless OpenSSL only wants more bytes. */
 static void note_result(struct conn *conn, int result)
 {
     int error = SSL_get_error(conn->ssl, result);
 
-    if (error == SSL_ERROR_ZERO_RETURN) {
+    if (error == SSL_ERROR_ZERO_RETURN)
         conn->end = CONN_CLOSED;
-    } else if (error != SSL_ERROR_WANT_READ) {
-        const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-        conn_fail(conn, reason ? reason : "TLS error");
-        ERR_clear_error();
-    }
+    else if (error != SSL_ERROR_WANT_READ)
+        conn_fail(conn, tls_take_failure());
 }
 
 static void shake_hands(struct conn *conn)
@@ -73,18 +29,10 @@ static void shake_hands(struct conn *conn)
 
 void conn_tls_attach(struct conn *conn)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, make_buffer_method);
-    BIO *bio = buffer_method ? BIO_new(buffer_method) : NULL;
-    if (!bio) {
+    conn->pipes.out = &conn->outgoing;
+    if (!tls_pipes_attach(&conn->pipes, conn->ssl))
         conn_fail(conn, "out of memory");
-        return;
-    }
-    BIO_set_data(bio, conn);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(conn->ssl, bio, bio);
-    if (!SSL_is_server(conn->ssl))
+    else if (!SSL_is_server(conn->ssl))
         shake_hands(conn);
 }
 
@@ -93,12 +41,12 @@ struct slice conn_tls_decrypt(struct conn *conn, struct slice ciphertext)
     uint8_t *out = conn->loop->plain;
     size_t len = 0;
 
-    conn->incoming = ciphertext;
+    conn->pipes.in = ciphertext;
     if (conn->handshaking && conn->end == CONN_OPEN)
         shake_hands(conn);
 
     /* There is always room for a whole record, so OpenSSL keeps no plaintext back. */
-    while (!conn->handshaking && conn->end == CONN_OPEN && conn->incoming.len > 0) {
+    while (!conn->handshaking && conn->end == CONN_OPEN && conn->pipes.in.len > 0) {
         size_t done = 0;
         int result = SSL_read_ex(conn->ssl, out + len, sizeof(conn->loop->plain) - len, &done);
 
@@ -108,7 +56,7 @@ struct slice conn_tls_decrypt(struct conn *conn, struct slice ciphertext)
         }
         len += done;
     }
-    conn->incoming = S("");
+    conn->pipes.in = S("");
     return slice_make(out, len);
 }
 

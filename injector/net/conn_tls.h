@@ -1,5 +1,5 @@
 /* injector/net/conn_tls.h: the TLS half of a connection, for conn.c alone.
- * OpenSSL never touches the socket: it reads conn.incoming and writes conn.outgoing. */
+ * OpenSSL never touches the socket: it reads conn.pipes and writes conn.outgoing. */
 #pragma once
 #include "injector/net/conn.h"
 

@@ -1,18 +1,24 @@
 #include "injector/net/tls.h"
 
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include "common/textfile.h"
+#include "common/x509.h"
+
+#define PEM_MAX_SIZE MIB
 #define OFFER_H1 "\x08http/1.1"
 #define OFFER_BOTH "\x02h2" OFFER_H1
 
+/* context is the protocols on offer. */
 static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *out_len, const uint8_t *offered,
                            unsigned offered_len, void *context)
 {
-    (void)ssl, (void)context;
+    (void)ssl;
     if (offered_len > 0 &&
-        SSL_select_next_proto((uint8_t **)out, out_len, S(OFFER_BOTH).ptr, sizeof(OFFER_BOTH) - 1,
-                              offered, offered_len) == OPENSSL_NPN_NEGOTIATED)
+        SSL_select_next_proto((uint8_t **)out, out_len, context, (unsigned)strlen(context), offered,
+                              offered_len) == OPENSSL_NPN_NEGOTIATED)
         return SSL_TLSEXT_ERR_OK;
     return SSL_TLSEXT_ERR_NOACK;
 }
@@ -61,23 +67,88 @@ bool tls_init(struct tls *tls, const struct egress *egress, struct err *err)
     tls->to_upstreams = make_context(TLS_client_method());
     if (!tls->to_agents || !tls->to_upstreams || !SSL_CTX_set_num_tickets(tls->to_agents, 1))
         return fail(err, &ERR_INTERNAL, "cannot set up TLS");
-    SSL_CTX_set_alpn_select_cb(tls->to_agents, choose_protocol, NULL);
+    SSL_CTX_set_alpn_select_cb(tls->to_agents, choose_protocol, (void *)OFFER_BOTH);
     return trust_roots(tls->to_upstreams, egress, err);
+}
+
+const char *tls_take_failure(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+    ERR_clear_error();
+    return reason ? reason : "TLS error";
+}
+
+static bool use_chain(SSL_CTX *context, const char *path, struct err *err)
+{
+    OWNED(buf_free) struct buf pem = BUF(PEM_MAX_SIZE);
+    size_t count = 0;
+    bool ok = true;
+
+    if (!textfile_read(path, &pem, err))
+        return false;
+    BIO *source = BIO_new_mem_buf(pem.ptr, (int)pem.len);
+    for (X509 *next = NULL;
+         ok && source && (next = PEM_read_bio_X509(source, NULL, NULL, (void *)""));) {
+        ok = count++ ? SSL_CTX_add1_chain_cert(context, next)
+                     : SSL_CTX_use_certificate(context, next);
+        X509_free(next);
+    }
+    BIO_free(source);
+
+    const char *why = tls_take_failure();
+    if (count == 0)
+        return fail(err, &ERR_INVALID, "%s holds no certificate in PEM", path);
+    return ok || fail(err, &ERR_INVALID, "cannot use a certificate in %s: %s", path, why);
+}
+
+static bool use_key(SSL_CTX *context, const char *path, struct err *err)
+{
+    OWNED(buf_free) struct buf pem = BUF(PEM_MAX_SIZE);
+    OWNED(cert_key_free) EVP_PKEY *key = NULL;
+
+    if (!textfile_read(path, &pem, err))
+        return false;
+    if (!cert_private_key_from_pem(buf_slice(&pem), &key, err))
+        return fail(err, &ERR_INVALID, "%s holds no private key in PEM, or an encrypted one", path);
+    return (SSL_CTX_use_PrivateKey(context, key) && SSL_CTX_check_private_key(context)) ||
+           fail(err, &ERR_INVALID, "the key in %s is not that of the first certificate", path);
+}
+
+bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file, struct err *err)
+{
+    tls->of_port = make_context(TLS_server_method());
+    if (!tls->of_port || !SSL_CTX_set_num_tickets(tls->of_port, 1))
+        return fail(err, &ERR_INTERNAL, "cannot set up TLS");
+    SSL_CTX_set_alpn_select_cb(tls->of_port, choose_protocol, (void *)OFFER_H1);
+    return (use_chain(tls->of_port, cert_file, err) && use_key(tls->of_port, key_file, err)) ||
+           fail_context(err, "injector.tls");
 }
 
 void tls_free(struct tls *tls)
 {
+    SSL_CTX_free(tls->of_port);
     SSL_CTX_free(tls->to_agents);
     SSL_CTX_free(tls->to_upstreams);
     *tls = (struct tls){ 0 };
 }
 
-SSL *tls_for_agent(const struct tls *tls)
+static SSL *make_server(SSL_CTX *context)
 {
-    SSL *ssl = SSL_new(tls->to_agents);
+    SSL *ssl = SSL_new(context);
     if (ssl)
         SSL_set_accept_state(ssl);
     return ssl;
+}
+
+SSL *tls_for_agent(const struct tls *tls)
+{
+    return make_server(tls->to_agents);
+}
+
+SSL *tls_for_port(const struct tls *tls)
+{
+    return make_server(tls->of_port);
 }
 
 static bool expect_host(SSL *ssl, const char *host)

@@ -6,16 +6,26 @@
 
 struct tls {
     SSL_CTX *to_agents, *to_upstreams;
+    SSL_CTX *of_port; /* NULL unless the proxy port has TLS */
 };
 
 /* Upstreams are verified against the system's roots and egress.ca_files.
  * Call tls_free whatever the result. */
 MUST_USE bool tls_init(struct tls *tls, const struct egress *egress, struct err *err);
+
+/* After tls_init: gives the proxy port a certificate. */
+MUST_USE bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file,
+                             struct err *err);
+
 void tls_free(struct tls *tls);
 
 /* Caller owns each; NULL without memory. The first still needs a certificate. */
 MUST_USE SSL *tls_for_agent(const struct tls *tls);
+MUST_USE SSL *tls_for_port(const struct tls *tls);
 MUST_USE SSL *tls_for_upstream(const struct tls *tls, const char *host, bool offers_h2);
+
+/* Why OpenSSL's last call on this thread failed, as static text. Clears its errors. */
+const char *tls_take_failure(void);
 
 enum alpn {
     ALPN_NONE,

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "injector/errors.h"
 #include "injector/http/h1.h"
 #include "injector/http/h2.h"
 #include "injector/pipeline/exchange.h"
@@ -194,4 +195,62 @@ void entrance_open_plain(struct pipeline *pipeline, struct sandbox *sandbox, str
 
     if (connected)
         connected->host_is_open = true;
+}
+
+/* On a port with TLS, until the handshake is done. */
+
+/* In its own language, or all that it would see is a connection that closes. */
+static void refuse_plain_client(struct conn *conn)
+{
+    OWNED(buf_free) struct buf body = BUF(4 * KIB), answer = BUF(8 * KIB);
+    struct err err;
+
+    err_set(&err, &ERR_TLS_REQUIRED, "this is Locum's proxy, and its port takes only TLS");
+    err_set_hint(&err, "Write https:// in the proxy's URL. If a token was sent, it crossed the "
+                       "network unencrypted: revoke it.");
+    err_write_problem(&err, S(""), &body);
+    buf_printf(&answer,
+               "HTTP/1.1 %u Use https:// for this proxy\r\nLocum-Error: %s\r\nConnection: close\r\n"
+               "Content-Type: application/problem+json\r\nContent-Length: %zu\r\n\r\n%.*s",
+               err.kind->status, err.kind->code, body.len, SLICE_ARG(buf_slice(&body)));
+    if (buf_ok(&body) && buf_ok(&answer))
+        conn_write(conn, buf_slice(&answer));
+}
+
+static size_t on_handshake_input(void *owner, struct slice bytes)
+{
+    struct entrance *entrance = owner;
+    struct conn *conn = entrance->conn;
+
+    if (!conn->outer && bytes.len) {
+        refuse_plain_client(conn);
+        abandon(entrance);
+    } else if (conn->outer && !conn->outer_handshaking) {
+        h1_serve(conn, &entrance->server);
+    } else if (conn->end != CONN_OPEN) {
+        if (conn->failure && pipeline_may_warn(entrance->pipeline))
+            log_line(LOG_WARNING,
+                     "a client's TLS handshake with the proxy port failed (%s). It must trust "
+                     "the CA of injector.tls.cert_file",
+                     conn->failure);
+        abandon(entrance);
+    }
+    return 0;
+}
+
+void entrance_open_port(struct pipeline *pipeline, struct conn *conn)
+{
+    static const struct conn_events events = { .on_input = on_handshake_input,
+                                               .on_tick = on_first_tick };
+    const struct tls *tls = &pipeline->services->tls;
+
+    if (!tls->of_port) {
+        entrance_open(pipeline, NULL, conn);
+        return;
+    }
+    struct entrance *entrance = make(pipeline, NULL, conn);
+    if (entrance) {
+        conn_start_outer_tls(conn, tls_for_port(tls));
+        conn_set_owner(conn, &events, entrance);
+    }
 }

@@ -5,9 +5,12 @@
 #include "injector/pipeline/pipeline.h"
 #include "injector/pipeline/target.h"
 
+/* Takes a connection to injector.listen, which may have TLS. */
+void entrance_open_port(struct pipeline *pipeline, struct conn *conn);
+
 /* In each of these, sandbox is the one that the connection came from, which it keeps; or NULL. */
 
-/* Takes a connection to the proxy's port. */
+/* Takes a connection to a proxy port without TLS. */
 void entrance_open(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn);
 
 /* Takes a connection whose CONNECT has been answered, and poses as the target on it, so that each

@@ -1,0 +1,160 @@
+"""A remote injector whose brokers fail. Each is a gateway to one real broker."""
+
+import shutil
+import signal
+
+import pytest
+from harness import Truncated, wait_until
+from harness.gateway import Gateway
+from harness.remote import Remote
+
+UNAVAILABLE = (503, "broker_unavailable")
+
+
+@pytest.fixture
+def gateways(own_site):
+    return Gateway(own_site.locum), Gateway(own_site.locum)
+
+
+@pytest.fixture
+def remote(own_site, gateways):
+    remote = Remote(own_site.locum)
+    remote.config["join"]["brokers"] = [gateway.url for gateway in gateways]
+    return remote
+
+
+def status_of(remote, token, path="/"):
+    return remote.client(token, via="absolute").get(path).status
+
+
+def paths(locum):
+    return sorted(event["path"] for event in locum.audit(type="request") if event["status"] != 503)
+
+
+@pytest.mark.parametrize("fault", ["say_nothing", "hang_up", "lack_a_store"])
+def test_it_moves_on_with_its_streams_open(own_site, remote, gateways, fault):
+    first, second = gateways
+    own_site.locum.configure("injector.lease", "20s")
+    token = own_site.start()
+    own_site.api.hold()
+    client = remote.start().client(token)
+    client.send(client.head("GET", "/stream"))
+    upstream = own_site.api.take()
+    own_site.api.handle(lambda exchange: exchange.respond())
+
+    first.faults["*"] = getattr(first, fault)
+    assert status_of(remote, own_site.locum.issue("api"), "/new") == 200
+    remote.wait_for_log(f"joined {second.url}")
+    upstream.respond(b"whole")
+    assert client.read_response().body == b"whole"
+    own_site.record("/stream")
+    assert paths(own_site.locum) == ["/new", "/stream"]
+    assert "run out" not in remote.log()
+
+
+def test_a_lost_answer_is_asked_for_again_only_where_that_is_harmless(own_site, remote, gateways):
+    locum = own_site.locum
+    locum.configure("injector.lease", "1m")
+    locum.configure("approvals.wait", 0)
+    own_site.start()
+    locum.add_scope("careful", secret="api", approve=["api.test"])
+    limited, careful = locum.issue("api", max_uses=100), locum.issue("careful")
+    remote.start()
+
+    def call(route):
+        if route == "agent":
+            client = remote.client(None, ".locum", "base")
+            return client.get("/v1/self", {"Authorization": f"Bearer {limited.string}"})
+        return remote.client(limited if route == "spend" else careful, via="absolute").get()
+
+    for route in ("spend", "hold", "agent"):
+        for _ in range(4):  # so that there are kept connections, on which libcurl would resend
+            assert call(route).status == (403 if route == "hold" else 200)
+        before = sum(gateway.routes.count(route) for gateway in gateways)
+        for gateway in gateways:
+            gateway.faults = {route: gateway.lose_the_answer}
+        assert call(route).refusal == UNAVAILABLE
+        assert sum(gateway.routes.count(route) for gateway in gateways) == before + 1
+
+    first, second = gateways
+    first.faults, second.faults = dict.fromkeys(("resolve", "records"), first.lose_the_answer), {}
+    assert status_of(remote, locum.issue("api"), "/once") == 200
+    wait_until(lambda: "records" in second.routes, "the batch to be sent again")
+    own_site.record("/once")
+
+
+def test_a_call_that_cannot_have_arrived_goes_to_the_next_broker(own_site, remote, gateways):
+    first, second = gateways
+    own_site.start()
+    limited = own_site.locum.issue("api", max_uses=1)
+    remote.start()
+    first.stop_accepting()
+    assert status_of(remote, limited) == 200
+    assert first.routes.count("spend") + second.routes.count("spend") == 1
+
+
+def test_a_broker_that_is_behind_brings_back_no_grant(own_site, remote, gateways):
+    locum, (first, second) = own_site.locum, gateways
+    locum.configure("injector.lease", "1s")
+    token = own_site.start()
+    second.answers = first.answers
+    assert status_of(remote.start(), token) == 200
+    locum.revoke(token)
+    wait_until(lambda: status_of(remote, token) == 401, "the revocation")
+
+    first.faults["resolve"] = second.faults["resolve"] = first.answer_as_at_first
+    assert remote.client(None, via="absolute").get("/", own_site.auth).refusal == UNAVAILABLE
+    first.faults["*"], second.faults["lease"] = first.hang_up, second.answer_as_at_first
+    remote.wait_for_log(f"{second.url}: the broker's store is behind")
+    wait_until(lambda: status_of(remote, token) == 503, "the lease to run out")
+    assert len(own_site.api.requests) == 1
+
+
+def test_cut_off_it_refuses_and_its_spool_arrives_once(own_site, remote, gateways):
+    locum, (first, second) = own_site.locum, gateways
+    locum.configure("injector.lease", "2s")
+    token = own_site.start()
+    first.faults["records"] = second.faults["records"] = first.lose_the_answer
+    assert status_of(remote.start(), token, "/unconfirmed") == 200
+    own_site.record("/unconfirmed")
+    first.faults["records"] = second.faults["records"] = first.hang_up
+    assert status_of(remote, token, "/spooled") == 200
+    own_site.api.hold()
+    client = remote.client(token)
+    client.send(client.head("GET", "/stream"))
+    own_site.api.take().start_chunked()
+    response = client.read_response_head()
+
+    first.faults = second.faults = {"*": first.say_nothing}
+    with pytest.raises(Truncated):
+        client.read_body(response)
+    assert remote.client(token, via="absolute").get().refusal == UNAVAILABLE
+    remote.stop(signal.SIGKILL)
+    first.faults, second.faults = {"*": first.hang_up}, {}
+    remote.start()
+    assert own_site.record("/stream")["outcome"] == "cut"
+    assert paths(locum) == ["/spooled", "/stream", "/unconfirmed"]
+
+
+def test_copies_of_one_spool_lose_nothing_and_repeat_nothing(own_site, remote, gateways):
+    locum = own_site.locum
+    clone = Remote(locum, name="clone")
+    token = own_site.start()
+    for gateway in gateways:
+        gateway.faults["records"] = gateway.hang_up
+    assert status_of(remote.start(), token, "/in-the-image") == 200
+    wait_until(lambda: "records" in gateways[0].routes, "the record to be finished")
+    remote.stop(signal.SIGKILL)
+    shutil.copytree(remote.home, clone.home, dirs_exist_ok=True)  # with the key
+    clone.config = remote.config
+    for gateway in gateways:
+        gateway.faults.clear()
+    for machine in (remote, clone):
+        assert status_of(machine.start(), token, f"/{machine.name}") == 200
+        machine.stop()
+    assert paths(locum) == ["/clone", "/edge", "/in-the-image"]
+
+
+def test_two_injectors_cannot_share_a_spool(own_site, remote):
+    result = remote.start().run(check=False)
+    assert result.returncode == 1 and "another injector may be using" in result.stderr
