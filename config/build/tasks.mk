@@ -184,3 +184,4 @@ include config/build/postgres.mk
 include config/build/sdks.mk
 include config/build/console.mk
 include config/build/release.mk
+include config/build/fleet.mk
