@@ -56,6 +56,8 @@ static bool unlock_with_new_key(struct store *store, struct db *db, struct unloc
         log_line(LOG_INFO, "the store's unlock key was rotated, and this broker has the new one");
         return true;
     }
+    if (err->kind == &ERR_STORE_UNAVAILABLE)
+        return false;
     if (store->next_key_read_ms == 0)
         log_line(LOG_ERROR, "the store's unlock key was rotated: %s", err->message);
     store->next_key_read_ms = clock_steady_ms() + READ_KEY_EVERY_MS;

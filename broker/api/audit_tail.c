@@ -8,6 +8,8 @@
 
 #define WAIT_MAX_SECONDS 30
 #define LOOK_EVERY_MS 100
+/* A look at a database's server costs more, and it tells of every change but requests' records. */
+#define LOOK_UNTOLD_EVERY_MS 500
 /* Each holds one of the API's connections. */
 #define MAX_WAITING 64
 
@@ -70,11 +72,25 @@ static bool has_news(const struct tail *tail)
     return tail->first || tail->rewound;
 }
 
+static void note_change(void *context)
+{
+    atomic_store((atomic_bool *)context, true);
+}
+
 static bool look_until(struct tail *tail, int64_t deadline_ms, struct err *err)
 {
+    atomic_bool was_told = true;
+    OWNED(store_unwatch) struct store_watch *watch = NULL;
+    int64_t due_ms = 0;
+
+    if (!store_watch(tail->call->broker->store, note_change, &was_told, &watch, err))
+        return false;
     while (!has_news(tail) && clock_steady_ms() < deadline_ms &&
            !http_stopping(tail->call->request)) {
         clock_sleep_ms(LOOK_EVERY_MS);
+        if (watch && !atomic_exchange(&was_told, false) && clock_steady_ms() < due_ms)
+            continue;
+        due_ms = clock_steady_ms() + LOOK_UNTOLD_EVERY_MS;
         if (!look(tail, err))
             return false;
     }

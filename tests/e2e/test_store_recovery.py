@@ -152,22 +152,31 @@ def test_a_newer_format_is_refused_untouched(locum):
     assert files_of(locum) == before
 
 
-def test_a_store_of_format_1_opens_whole(locum):
-    expected = json.loads((FIXTURE / "expected.json").read_text())
-    mock, s3, issuer = locum.mock("api.test"), locum.mock("s3.test"), Issuer(locum)
+def install_fixture(locum):
+    """Returns the mocks that use_fixture needs."""
     (locum.home / "data").mkdir(0o700)
     for name, place in (("store.db", "data/store.db"), ("key", "key")):
         shutil.copy(FIXTURE / name, locum.home / place)
         (locum.home / place).chmod(0o600)
+    return locum.mock("api.test"), locum.mock("s3.test"), Issuer(locum)
 
+
+def test_a_store_of_format_1_opens_whole(locum):
+    use_fixture(locum, *install_fixture(locum))
+
+
+def use_fixture(locum, mock, s3, issuer, later_events=()):
+    expected = json.loads((FIXTURE / "expected.json").read_text())
     for kind in ("secrets", "scopes", "identities", "tokens", "canaries", "audit"):
         items = locum.api("GET", f"/v1/{kind}")["items"]
+        if kind == "audit":
+            assert [items.pop(0)["type"] for _ in later_events] == list(later_events)
         for item, wanted in zip(items, expected[kind], strict=True):
             wanted.get("mint_state", {}).pop("state", None)  # which depends on the date
             item.get("mint_state", {}).pop("state", None)
             assert item | wanted == item
     report = locum.api("POST", "/v1/audit/verify")
-    assert report["ok"] and report["head"] == expected["audit_head"]
+    assert report["ok"] and (later_events or report["head"] == expected["audit_head"])
     assert identity_of(locum.ca_file.read_text()) == identity_of(expected["ca"])
 
     assert locum.api("GET", "/v1/whoami", key=expected["identity_key"])["scopes"] == ["api:items"]
