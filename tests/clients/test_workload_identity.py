@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 from agent import PYTHON
+from browser import expect
 from harness import wait_until
 from harness.clock import Clock
 from harness.workloads import ISSUER, WorkloadIssuer
@@ -85,11 +86,12 @@ def test_a_lease_outlasts_the_oidc_token_and_a_new_file_is_read(sdk, locum):
           say(lease.token);
           await pause();
           await locum.request("POST", `/v1/tokens/${lease.id}/renew`);
+          process.stdin.ref();
+          const resumed = pause();
           await locum.withLease({ parentId: lease.id }, async () => {
             say(await failure(() => locum.request("GET", "/v1/whoami")));
           });
-          process.stdin.ref();
-          await pause();
+          await resumed;
           say(await locum.request("GET", "/v1/whoami"));
         });
         """,
@@ -140,3 +142,17 @@ def test_half_a_setting_is_refused(sdk, locum):
         failure = sdk.failure(*source, **env)
         assert failure["kind"] == "ConfigurationError" and cause in failure["text"]
         assert "hunter2" not in failure["text"]
+
+
+def test_the_console_shows_a_trust_as_text(open_tab, locum):
+    issuer = WorkloadIssuer(locum)
+    locum.add_secret("api", "api.test")
+    issuer.trust(scopes=("api",), claims={"ref": ["<b>main</b>", "v*"]})
+    assert locum.call("GET", "/v1/whoami", key=issuer.token()).status == 401
+    tab = open_tab(locum).follow_link()
+    expect(tab.visit("identities")).to_contain_text("No key")
+    expect(tab.visit("audit")).to_contain_text("no_match")
+    for route in ("audit/review", "identities/ci"):
+        expect(tab.visit(route)).to_contain_text("ref = <b>main</b> or v*")
+    expect(tab.main.get_by_role("button", name="New key")).to_have_count(0)
+    assert tab.barriers() == []

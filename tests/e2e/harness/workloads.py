@@ -4,7 +4,7 @@ import base64
 import json
 import time
 import uuid
-from typing import Any
+from typing import Any, TypeAlias
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
@@ -13,7 +13,7 @@ from .daemon import Locum
 from .jwts import rsa_key
 from .mock import Exchange
 
-Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+Key: TypeAlias = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 ISSUER = "https://ci.test"
 AUDIENCE = "https://locum.test"
