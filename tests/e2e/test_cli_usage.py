@@ -60,7 +60,7 @@ def test_the_manual_names_every_command_and_flag(locum):
 def test_every_change_takes_a_reason(locum):
     changes = (
         r"\b(add|apply|import|rotate|remove|edit|disable|enable|issue|renew|revoke"
-        r"|approve|deny|backup|restore|run|login|console|end|prune)$"
+        r"|approve|deny|backup|restore|run|login|console|end|prune|retire)$"
     )
     for command in locum.cli_lines("help"):
         has_reason = any(flag["name"] == "reason" for flag in command["flags"])

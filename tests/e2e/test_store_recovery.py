@@ -79,7 +79,6 @@ def test_restore_on_another_machine_brings_the_ca(make_locum):
     value = old.add_secret("s", "api.test")
     old.api("POST", "/v1/backup", {"path": backup})
 
-    new.start().signal("injector", 0)  # it is about to be replaced
     answer = new.api("POST", "/v1/restore", {"path": backup, "passphrase": "correct horse"})
     assert answer["ca_changed"] and new.ca_file.read_text() == old.ca_file.read_text()
     assert new.client(new.issue("s")).get("/").status == 200
@@ -170,7 +169,7 @@ def use_fixture(locum, mock, s3, issuer, later_events=()):
     for kind in ("secrets", "scopes", "identities", "tokens", "canaries", "audit"):
         items = locum.api("GET", f"/v1/{kind}")["items"]
         if kind == "audit":
-            assert [items.pop(0)["type"] for _ in later_events] == list(later_events)
+            assert [items.pop()["type"] for _ in later_events] == list(reversed(later_events))
         for item, wanted in zip(items, expected[kind], strict=True):
             wanted.get("mint_state", {}).pop("state", None)  # which depends on the date
             item.get("mint_state", {}).pop("state", None)
