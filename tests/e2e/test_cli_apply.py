@@ -90,6 +90,7 @@ def test_every_setting_comes_back_from_an_export(shared):
         "reason",
         "disabled",
         "mint",  # in test_cli_narrowing.py
+        "oidc",  # in test_oidc_jobs.py
     }
     text = shared.cli("policy", "export").stdout
     own = {"api": {"secret": "api", "allow": ["api.test"]}}
