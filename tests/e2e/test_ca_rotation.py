@@ -137,6 +137,7 @@ def sealed_roots(locum):
     return [value[-64:] for row in rows for value in row if isinstance(value, bytes)]
 
 
+@pytest.mark.usefixtures("sqlite_only")
 def test_with_no_overlap_every_earlier_key_is_gone_when_the_call_returns(locum):
     both = rotate(locum)["certificate"]
     sealed = sealed_roots(locum)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from cluster import Broker, Cluster, Injector
+from harness import wait_until
 from network import cut, join
 
 
@@ -25,9 +26,7 @@ Fault = Callable[[Cluster, random.Random], contextlib.AbstractContextManager[Har
 
 def broker_in_use(cluster: Cluster, dice: random.Random) -> Broker:
     """The loss of one that no injector uses would show little."""
-    broker = dice.choice(cluster.injectors).broker()
-    assert broker, "an injector serves with no connection to a broker"
-    return broker
+    return wait_until(dice.choice(cluster.injectors).broker, "an injector to reach a broker")
 
 
 @contextlib.contextmanager

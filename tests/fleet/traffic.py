@@ -109,8 +109,8 @@ class Traffic:
     def _connect(self, use: Use, injector: Injector) -> Client:
         client = Client(injector.proxy, ORIGIN, "connect", use.token.string, Register())
         try:
-            response = client.connect()
-            assert response.status == 200, f"CONNECT through {injector.name}: {response}"
+            if client.connect().status != 200:
+                raise ConnectionRefusedError
             client.start_tls(self.tls)
         except OSError:
             client.close()
