@@ -27,8 +27,11 @@ static bool claim_ports(struct injector *injector, const struct paths *paths, st
            fail_context(err, "%s: metrics: listen", paths->config_file);
 }
 
-static void announce(const struct config *config, const char *address)
+static void announce(const struct config *config)
 {
+    char address[ADDRESS_TEXT_SIZE];
+
+    address_format(&config->injector.listen, address);
     char metrics[ADDRESS_TEXT_SIZE];
 
     address_format(&config->metrics.listen, metrics);
@@ -44,15 +47,12 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
 {
     OWNED(brokers_close) struct brokers brokers = { 0 };
     OWNED(string_wipe_free) char *key = NULL;
-    char address[ADDRESS_TEXT_SIZE];
 
     log_init(INJECTOR_PROGRAM, config->log_level);
     bool ok =
         check_joins(paths, config, err) && enrolment_read_key(config->join.key_file, &key, err) &&
         claim_ports(injector, paths, config, err) && brokers_open(&brokers, &config->join, err);
     if (ok) {
-        address_format(&config->injector.listen, address);
-        injector->target.listen = address;
         injector->target.key = key;
         injector->target.brokers = &brokers;
         injector->spool_folder = paths->spool_dir;
@@ -61,7 +61,7 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
         ok = injector_start(injector, err);
     }
     if (ok) {
-        announce(config, address);
+        announce(config);
         injector_serve(injector);
     }
     injector_stop(injector);

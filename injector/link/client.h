@@ -7,7 +7,6 @@ struct link_target {
     const char *socket_path; /* of a broker's own injector */
     struct brokers *brokers; /* of a remote one */
     const char *key;
-    const char *listen;     /* a remote one's proxy port, for `locum status` */
     char instance[ID_SIZE]; /* tells this process from others with the same key */
 };
 

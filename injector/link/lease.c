@@ -21,8 +21,8 @@ struct lease {
     struct link_client *client;
     struct catalog *catalog;
     struct canaries *canaries;
-    int64_t applied; /* -1 at first */
-    int64_t flushed;
+    int64_t applied;          /* -1 at first */
+    int64_t flush, flushed;   /* the last that was asked for, and that was honoured */
     struct failover failover; /* of a remote injector */
     _Atomic int64_t until_ms;
     pthread_t thread;
@@ -125,17 +125,24 @@ static bool spread_news(struct lease *lease, const json_t *answer, struct err *e
 static bool renew(struct lease *lease, struct err *err)
 {
     OWNED(json_release) json_t *answer = NULL;
-    int64_t asked_at_ms = clock_steady_ms(), length_ms = 0, flush = lease->flushed;
+
+    /* Not straight after the answer that asked for it: the records must follow a change of broker.
+     */
+    if (lease->flush != lease->flushed)
+        shipper_flush(lease->setup.shipper);
+    lease->flushed = lease->flush;
+
+    int64_t asked_at_ms = clock_steady_ms(), length_ms = 0;
     bool may_wait = !is_remote(lease) || failover_may_wait(&lease->failover);
     json_t *applied = lease->applied < 0 ? json_null() : json_integer(lease->applied);
 
     if (!link_post(lease->client, "lease",
-                   json_pack("{so sI ss? sb ss ss*}", "applied", applied, "flushed",
-                             (json_int_t)flush, "problem", health_problem(), "wait", may_wait,
-                             "version", LOCUM_VERSION, "listen", lease->setup.target->listen),
+                   json_pack("{so sI ss? sb ss}", "applied", applied, "flushed",
+                             (json_int_t)lease->flushed, "problem", health_problem(), "wait",
+                             may_wait, "version", LOCUM_VERSION),
                    timeout_ms(lease), &answer, err) ||
         !json_get_int(answer, "lease_ms", 0, 365 * DAY_MS, &length_ms, err) ||
-        !json_get_int(answer, "flush", 0, INT64_MAX, &flush, err) ||
+        !json_get_int(answer, "flush", 0, INT64_MAX, &lease->flush, err) ||
         !spread_news(lease, answer, err))
         return false;
 
@@ -145,9 +152,6 @@ static bool renew(struct lease *lease, struct err *err)
         lease->failover.lease_ms = length_ms;
         atomic_store_explicit(&lease->until_ms, asked_at_ms + length_ms, memory_order_release);
     }
-    if (flush != lease->flushed)
-        shipper_flush(lease->setup.shipper);
-    lease->flushed = flush;
     return true;
 }
 
@@ -213,13 +217,13 @@ static void *keep_with_any_broker(void *argument)
         if (!ok) {
             complain(url, &err, &complaints[failover->index]);
             link_client_pause(lease->client, failover_note_failure(failover));
-        } else if (!is_joined) {
+        } else if (!is_joined && is_held) {
             brokers_choose(brokers, failover->index);
             failover->failures = 0;
             complaints[failover->index].message[0] = '\0';
             log_line(LOG_INFO, "joined %s", url);
         }
-        is_joined = ok;
+        is_joined = ok && (is_joined || is_held);
     }
 }
 

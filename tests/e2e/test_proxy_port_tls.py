@@ -190,3 +190,4 @@ def test_a_remote_injector_has_it_too_and_checks_its_files(own_site):
     remote.config["injector"]["tls"] = files
     token = own_site.start()
     assert curl(locum, remote.start().proxy_url(token), "https://api.test/") == "ok"
+    remote.close()

@@ -20,7 +20,10 @@ def gateways(own_site):
 def remote(own_site, gateways):
     remote = Remote(own_site.locum)
     remote.config["join"]["brokers"] = [gateway.url for gateway in gateways]
-    return remote
+    yield remote
+    for gateway in gateways:
+        gateway.faults.clear()
+    remote.close()
 
 
 def status_of(remote, token, path="/"):
@@ -58,7 +61,7 @@ def test_a_lost_answer_is_asked_for_again_only_where_that_is_harmless(own_site, 
     locum.configure("approvals.wait", 0)
     own_site.start()
     locum.add_scope("careful", secret="api", approve=["api.test"])
-    limited, careful = locum.issue("api", max_uses=100), locum.issue("careful")
+    limited, careful = locum.issue("api", uses=100), locum.issue("careful")
     remote.start()
 
     def call(route):
@@ -86,7 +89,7 @@ def test_a_lost_answer_is_asked_for_again_only_where_that_is_harmless(own_site, 
 def test_a_call_that_cannot_have_arrived_goes_to_the_next_broker(own_site, remote, gateways):
     first, second = gateways
     own_site.start()
-    limited = own_site.locum.issue("api", max_uses=1)
+    limited = own_site.locum.issue("api", uses=1)
     remote.start()
     first.stop_accepting()
     assert status_of(remote, limited) == 200
@@ -95,7 +98,6 @@ def test_a_call_that_cannot_have_arrived_goes_to_the_next_broker(own_site, remot
 
 def test_a_broker_that_is_behind_brings_back_no_grant(own_site, remote, gateways):
     locum, (first, second) = own_site.locum, gateways
-    locum.configure("injector.lease", "1s")
     token = own_site.start()
     second.answers = first.answers
     assert status_of(remote.start(), token) == 200
@@ -112,7 +114,6 @@ def test_a_broker_that_is_behind_brings_back_no_grant(own_site, remote, gateways
 
 def test_cut_off_it_refuses_and_its_spool_arrives_once(own_site, remote, gateways):
     locum, (first, second) = own_site.locum, gateways
-    locum.configure("injector.lease", "2s")
     token = own_site.start()
     first.faults["records"] = second.faults["records"] = first.lose_the_answer
     assert status_of(remote.start(), token, "/unconfirmed") == 200
@@ -144,7 +145,7 @@ def test_copies_of_one_spool_lose_nothing_and_repeat_nothing(own_site, remote, g
         gateway.faults["records"] = gateway.hang_up
     assert status_of(remote.start(), token, "/in-the-image") == 200
     wait_until(lambda: "records" in gateways[0].routes, "the record to be finished")
-    remote.stop(signal.SIGKILL)
+    remote.stop()
     shutil.copytree(remote.home, clone.home, dirs_exist_ok=True)  # with the key
     clone.config = remote.config
     for gateway in gateways:
@@ -153,8 +154,3 @@ def test_copies_of_one_spool_lose_nothing_and_repeat_nothing(own_site, remote, g
         assert status_of(machine.start(), token, f"/{machine.name}") == 200
         machine.stop()
     assert paths(locum) == ["/clone", "/edge", "/in-the-image"]
-
-
-def test_two_injectors_cannot_share_a_spool(own_site, remote):
-    result = remote.start().run(check=False)
-    assert result.returncode == 1 and "another injector may be using" in result.stderr

@@ -12,7 +12,9 @@ from harness.remote import Remote
 
 @pytest.fixture
 def remote(own_site):
-    return Remote(own_site.locum)
+    remote = Remote(own_site.locum)
+    yield remote
+    remote.close()
 
 
 def test_it_serves_records_and_obeys_a_revocation(own_site, remote):
@@ -65,7 +67,13 @@ def test_what_cannot_work_stops_it_at_once(remote):
     junk.touch(0o600)
     junk.write_text("two\nlines")
     assert "names no broker" in failure(brokers=[])
-    for url in ("http://127.0.0.1:1", "127.0.0.1:1", "https://127.0.0.1:1/link", "https://a:b@c", 1):
+    for url in (
+        "http://127.0.0.1:1",
+        "127.0.0.1:1",
+        "https://127.0.0.1:1/link",
+        "https://a:b@c",
+        1,
+    ):
         assert "must be https://HOST:PORT" in failure(brokers=[url])
     assert "--enrol NAME" in failure(key_file="missing")
     assert "must be one line" in failure(key_file="junk")
@@ -134,7 +142,10 @@ def test_no_port_of_a_broker_or_its_own_can_be_dialled(own_site, remote):
     remote.config["join"]["brokers"].append(f"https://localhost:{spare.port}")
     remote.start()
     ports = [spare.port, remote.proxy[1], locum.proxy[1]]
-    ports += [int(url.rpartition(":")[2]) for url in (locum.status()["api_url"], locum.config["link"]["listen"])]
+    ports += [
+        int(url.rpartition(":")[2])
+        for url in (locum.status()["api_url"], locum.config["link"]["listen"])
+    ]
     hosts = [f"127.0.0.1:{port}" for port in ports]
     locum.add_scope("ports", tunnel=hosts)
     token = locum.issue("ports")
@@ -152,3 +163,8 @@ def test_a_clean_stop_delivers_the_spool_and_leaves(own_site, remote, number):
     remote.stop(number)
     own_site.locum.revoke(token)
     assert own_site.record("/last")["outcome"] == "complete"
+
+
+def test_two_injectors_cannot_share_a_spool(own_site, remote):
+    result = remote.start().run(check=False)
+    assert result.returncode == 1 and "another injector may be using" in result.stderr

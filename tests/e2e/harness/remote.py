@@ -115,6 +115,11 @@ class Remote:
         code = self.process.wait(TIMEOUT)
         assert code == (-number if number == signal.SIGKILL else 0), self.log()
 
+    def close(self) -> None:
+        """Stops it, if it runs."""
+        if self.process and self.process.poll() is None:
+            self.stop()
+
     def proxy_url(self, token: Token | None = None) -> str:
         scheme = "https" if "tls" in self.config["injector"] else "http"
         login = f"locum:{token.string}@" if token else ""
