@@ -12,7 +12,7 @@ typedef void warden_news(void *context);
 /* store is borrowed for good. Caller owns *out whatever the result. */
 MUST_USE bool warden_start(struct store *store, warden_news *news, void *context,
                            struct warden **out, struct err *err);
-void warden_stop(struct warden **warden);
+void warden_stop(struct warden **handle);
 
 /* Has it read the roll again. */
 void warden_wake(struct warden *warden);

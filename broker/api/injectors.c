@@ -121,10 +121,12 @@ bool injectors_list(struct call *call, struct err *err)
 
     OWNED(json_release) json_t *items = json_array();
     add_own(broker, &status, &items);
-    for (const struct injector_row *row = rows.items; row && row < rows.items + rows.count; row++)
-        json_append(&items, view_of(broker, row,
-                                    state_of(row, store_counter(txn),
-                                             all_answered ? 0 : status.silent_below)));
+    int64_t silent_below = all_answered ? 0 : status.silent_below;
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct injector_row *row = &rows.items[i];
+
+        json_append(&items, view_of(broker, row, state_of(row, store_counter(txn), silent_below)));
+    }
     add_absent(broker, &rows, &items);
     return items ? reply_page(call, items, err) : fail_memory(err);
 }
