@@ -37,7 +37,7 @@ def paths(locum):
 @pytest.mark.parametrize("fault", ["say_nothing", "hang_up", "lack_a_store"])
 def test_it_moves_on_with_its_streams_open(own_site, remote, gateways, fault):
     first, second = gateways
-    own_site.locum.configure("injector.lease", "20s")
+    own_site.locum.configure("injector.lease", "7s")
     token = own_site.start()
     own_site.api.hold()
     client = remote.start().client(token)
@@ -67,7 +67,7 @@ def test_a_lost_answer_is_asked_for_again_only_where_that_is_harmless(own_site, 
     def call(route):
         if route == "agent":
             client = remote.client(None, ".locum", "base")
-            return client.get("/v1/self", {"Authorization": f"Bearer {limited.string}"})
+            return client.get("/v1/whoami", {"Authorization": f"Bearer {limited.string}"})
         return remote.client(limited if route == "spend" else careful, via="absolute").get()
 
     for route in ("spend", "hold", "agent"):
