@@ -2,6 +2,7 @@
 
 import http.client
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,6 +17,8 @@ from .remote import Remote
 from .site import Site
 
 KINDS = ["broker", "injector"]
+
+parse: Callable[[str], Iterable[Any]] = text_string_to_metric_families
 
 
 def fetch(url: str, method: str = "GET", host: str = "lb.example") -> tuple[int, str]:
@@ -131,7 +134,7 @@ class Watched:
         """By name, followed by the values of its labels: "…_total deny scope_denied"."""
         text = self.metrics(whole)
         samples: dict[str, float] = {}
-        for family in text_string_to_metric_families(text):
+        for family in parse(text):
             assert family.documentation and family.type != "unknown", family.name
             for sample in family.samples:
                 key = " ".join([sample.name, *sample.labels.values()])

@@ -24,7 +24,7 @@ static void *count_all(void *set)
 
 static void a_set_is_bounded_and_loses_no_count(void **state)
 {
-    struct counter_set set = { 0 }, sum = { 0 };
+    static struct counter_set set, sum;
     pthread_t threads[THREADS];
 
     (void)state;
@@ -71,7 +71,7 @@ static void check_next_line(struct slice *lines, const char *start)
 static void json_lines_fit_a_pipe_and_take_in_what_libraries_print(void **state)
 {
     char escapes[3000] = "", written[4 * PIPE_BUF];
-    int ends[2], saved = dup(STDERR_FILENO);
+    int ends[2] = { -1, -1 }, saved = dup(STDERR_FILENO);
     FILE *original = stderr;
 
     (void)state;
