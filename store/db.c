@@ -33,6 +33,11 @@ void db_close(struct db **db)
     *db = NULL;
 }
 
+bool db_is_remote(const struct db *db)
+{
+    return db->driver == &db_postgres;
+}
+
 bool db_begin(struct db *db, struct err *err)
 {
     return counted(db->driver->begin(db, err), err);

@@ -54,6 +54,8 @@ bool db_is_url(const char *location);
 /* The file must exist; an empty one is an empty database. Caller owns *out. */
 MUST_USE bool db_open(const char *location, enum db_mode mode, struct db **out, struct err *err);
 void db_close(struct db **db);
+/* Whether each query costs a round trip. */
+bool db_is_remote(const struct db *db);
 
 /* A reader's snapshot starts with its first query. A writer has the database to itself from then,
  * among all processes. Once a statement has failed, the transaction can only be rolled back. */

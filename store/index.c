@@ -102,6 +102,45 @@ bool index_load(struct db *db, const struct index_key *key, struct span_set *out
     return db_rows_ok(&rows, err);
 }
 
+static bool load_together(struct db *db, int64_t span, const struct slice *terms, size_t count,
+                          struct span_set *out, struct err *err)
+{
+    struct db_value values[1 + INDEX_TERMS_AT_ONCE] = { DB_INT(span) };
+
+    for (size_t i = 0; i < INDEX_TERMS_AT_ONCE; i++)
+        values[1 + i] = DB_TEXT(terms[size_min(i, count - 1)]);
+    memset(out, 0, count * sizeof(*out));
+
+    OWNED(db_rows_close)
+    struct db_rows rows =
+        db_query(db,
+                 "SELECT term, events FROM audit_terms WHERE span = $1 AND term IN"
+                 " ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
+                 (struct db_args){ values, COUNT(values) });
+    while (db_next(&rows)) {
+        struct slice term = db_bytes(&rows, 0);
+
+        for (size_t i = 0; i < count; i++) {
+            if (slice_equal(terms[i], term))
+                span_set_read(&out[i], db_bytes(&rows, 1));
+        }
+    }
+    return db_rows_ok(&rows, err);
+}
+
+bool index_load_terms(struct db *db, int64_t span, const struct slice *terms, size_t count,
+                      struct span_set *out, struct err *err)
+{
+    if (db_is_remote(db))
+        return load_together(db, span, terms, count, out, err);
+    /* SQLite is quicker at one at a time. */
+    for (size_t i = 0; i < count; i++) {
+        if (!index_load(db, &(struct index_key){ .span = span, .term = terms[i] }, &out[i], err))
+            return false;
+    }
+    return true;
+}
+
 bool index_save(struct db *db, const struct index_key *key, const struct span_set *set,
                 struct err *err)
 {

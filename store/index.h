@@ -49,6 +49,12 @@ MUST_USE bool index_load(struct db *db, const struct index_key *key, struct span
 MUST_USE bool index_save(struct db *db, const struct index_key *key, const struct span_set *set,
                          struct err *err);
 
+#define INDEX_TERMS_AT_ONCE 16
+
+/* Loads from 1 to that many rows of terms, in one round trip. */
+MUST_USE bool index_load_terms(struct db *db, int64_t span, const struct slice *terms, size_t count,
+                               struct span_set *out, struct err *err);
+
 /* The spans that are still to be searched, from low to high, and from which end. */
 struct span_range {
     int64_t low, high;

@@ -117,16 +117,16 @@ static int64_t time_of(const struct part *part, size_t index)
 typedef bool row_action(struct part *part, const struct index_key *key, struct span_set *stored,
                         const struct span_set *events, struct err *err);
 
-static bool act_on_row(struct part *part, const struct index_key *key, const struct event_set *set,
-                       row_action *action, struct err *err)
+static bool act_on_row(struct part *part, const struct index_key *key, struct span_set *stored,
+                       const struct event_set *set, row_action *action, struct err *err)
 {
-    struct span_set stored, events = { 0 };
+    struct span_set events = { 0 };
 
     for (size_t i = part->start; i < part->end; i++) {
         if (event_set_has(set, i))
             span_set_add(&events, place_of(part, i));
     }
-    return index_load(part->db, key, &stored, err) && action(part, key, &stored, &events, err);
+    return action(part, key, stored, &events, err);
 }
 
 static bool act_on_ticks(struct part *part, row_action *action, struct err *err)
@@ -139,13 +139,36 @@ static bool act_on_ticks(struct part *part, row_action *action, struct err *err)
 
         struct index_key key = { .span = part->span, .tick = time_of(part, first) / AUDIT_TICK_MS };
         struct event_set set = { 0 };
+        struct span_set stored;
         for (size_t i = first; i < part->end; i++) {
             if (time_of(part, i) / AUDIT_TICK_MS == key.tick) {
                 event_set_add(&set, i);
                 event_set_add(&done, i);
             }
         }
-        if (!act_on_row(part, &key, &set, action, err))
+        if (!index_load(part->db, &key, &stored, err) ||
+            !act_on_row(part, &key, &stored, &set, action, err))
+            return false;
+    }
+    return true;
+}
+
+/* Takes as many terms off *next as can be loaded at once. */
+static bool act_on_terms(struct part *part, const struct term **next, row_action *action,
+                         struct err *err)
+{
+    const struct term *term = *next;
+    struct slice texts[INDEX_TERMS_AT_ONCE] = { 0 };
+    struct span_set stored[INDEX_TERMS_AT_ONCE];
+    size_t count = 0;
+
+    for (; *next && count < COUNT(texts); *next = (*next)->next)
+        texts[count++] = (*next)->text;
+    if (!index_load_terms(part->db, part->span, texts, count, stored, err))
+        return false;
+    for (size_t i = 0; i < count; i++, term = term->next) {
+        struct index_key key = { .span = part->span, .term = term->text };
+        if (!act_on_row(part, &key, &stored[i], &term->events, action, err))
             return false;
     }
     return true;
@@ -153,9 +176,8 @@ static bool act_on_ticks(struct part *part, row_action *action, struct err *err)
 
 static bool act_on_rows(struct part *part, row_action *action, struct err *err)
 {
-    for (const struct term *term = part->summary->terms; term; term = term->next) {
-        struct index_key key = { .span = part->span, .term = term->text };
-        if (!act_on_row(part, &key, &term->events, action, err))
+    for (const struct term *next = part->summary->terms; next;) {
+        if (!act_on_terms(part, &next, action, err))
             return false;
     }
     return act_on_ticks(part, action, err);

@@ -14,6 +14,7 @@
 #include "store/store.h"
 
 #define ANSWER_TIMEOUT_MS (10 * SECOND_MS) /* above the server's own limits, which say more */
+#define POLL_MS 50 /* libpq can leave part of a large TLS record where poll does not see it */
 #define MAX_UNANSWERED 64
 #define MAX_PARAMETERS 256
 #define NAME_SIZE 24
@@ -48,9 +49,16 @@ void pg_disconnect(struct pg_connection *connection)
 
 static bool fail_unavailable(struct pg_connection *connection, const char *what, const char *cause)
 {
+    OWNED(buf_free) struct buf causes = BUF(4 * KIB);
     struct err *err = &connection->failure;
 
-    err_set(err, &ERR_STORE_UNAVAILABLE, "%s: %.*s", what, (int)strcspn(cause, "\n"), cause);
+    /* libpq has a line for each host that it tried, and indented lines of advice. */
+    for (struct slice rest = slice_head(slice_of(cause), KIB); rest.len > 0;) {
+        struct slice line = slice_take_until(&rest, '\n');
+        if (line.len > 0 && line.ptr[0] != '\t')
+            buf_printf(&causes, "%s%.*s", causes.len ? "; " : "", SLICE_ARG(line));
+    }
+    err_set(err, &ERR_STORE_UNAVAILABLE, "%s: %.*s", what, SLICE_ARG(buf_slice(&causes)));
     err_set_hint(err, "Check PostgreSQL, the network to it and store.url, then try again.");
     err->retry_after_seconds = 1;
     pg_disconnect(connection);
@@ -108,7 +116,7 @@ static bool await_answer(struct pg_connection *connection)
 {
     int64_t deadline_ms = clock_steady_ms() + ANSWER_TIMEOUT_MS;
 
-    for (;;) {
+    for (bool is_late = false;;) {
         int unsent = PQflush(connection->handle);
         if (!PQisBusy(connection->handle))
             return true;
@@ -117,12 +125,12 @@ static bool await_answer(struct pg_connection *connection)
 
         struct pollfd ready = { PQsocket(connection->handle), unsent ? POLLIN | POLLOUT : POLLIN,
                                 0 };
-        int64_t left_ms = deadline_ms - clock_steady_ms();
-        int count = poll(&ready, 1, connection->is_patient ? -1 : left_ms > 0 ? (int)left_ms : 0);
-        if (count == 0)
+        int count = poll(&ready, 1, POLL_MS);
+        if (count == 0 && is_late)
             return fail_unavailable(connection, "PostgreSQL does not answer", "timed out");
         if ((count < 0 && errno != EINTR) || !PQconsumeInput(connection->handle))
             return pg_fail_lost(connection);
+        is_late = !connection->is_patient && clock_steady_ms() >= deadline_ms;
     }
 }
 
