@@ -329,6 +329,9 @@ void token_refused(struct call *call, const struct err *refusal)
     OWNED(json_release) json_t *fields = refusal_fields(call, refusal);
     struct err err;
 
+    /* That is no refusal, and the token may even have been saved. */
+    if (refusal->kind == &ERR_STORE_UNAVAILABLE)
+        return;
     if (!store_write(call->broker->store, &txn, &err) ||
         !call_audit(call, txn, "token.denied", json_incref(fields), &err) ||
         !store_commit(&txn, &err))
