@@ -220,9 +220,12 @@ static bool open_store(struct broker *broker, int passphrase_fd, struct err *err
 {
     const struct store_actor actor = { broker->local_actor, NULL };
 
-    return unlock_store(&broker->keeper, &broker->paths, &broker->config, passphrase_fd, &actor,
-                        &broker->store, err) &&
-           lease_create(broker->store, &broker->config, &broker->lease, err) &&
+    if (!unlock_store(&broker->keeper, &broker->paths, &broker->config, passphrase_fd, &actor,
+                      &broker->store, err))
+        return false;
+    /* After the prompt, which Ctrl-C must end, and before the first thread. */
+    supervisor_block_signals();
+    return lease_create(broker->store, &broker->config, &broker->lease, err) &&
            ca_watch_start(broker->store, broker->lease, broker->paths.ca_file, &broker->ca_watch,
                           err);
 }
@@ -342,7 +345,6 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
     sweep_runs(daemon);
 
     /* The admin socket comes last: a client that can connect finds everything working. */
-    supervisor_block_signals();
     if (!engine_start(broker->store, broker->lease, &broker->config, &broker->engine, err) ||
         !admission_create(broker->store, &broker->config, &broker->admission, err) ||
         !couriers_start(broker->couriers, broker->store, err) ||

@@ -1,8 +1,10 @@
 """SIGTERM lets open requests finish, in a broker and in a remote injector alike."""
 
+import contextlib
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from harness import TIMEOUT, Truncated, wait_until
@@ -124,6 +126,19 @@ def test_a_signal_to_both_processes_is_one_signal(own_site):
     own_site.locum.revoke(own_site.locum.issue("api"))  # it is still there to confirm this
     upstream.respond()
     assert client.read_response().status == 200
+
+
+def test_signals_reach_only_the_main_thread(daemon):
+    """On any other thread, one would end the broker with no drain and no spool delivered."""
+    pid = daemon.start().process.pid
+    wanted = 1 << (signal.SIGTERM - 1) | 1 << (signal.SIGINT - 1)
+    masks = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended since
+            status = (task / "status").read_text()
+            if task.name != str(pid) and "Threads:\t0" not in status:
+                masks.append(int(status.split("SigBlk:")[1].split()[0], 16) & wanted)
+    assert set(masks) == {wanted}
 
 
 def test_the_service_manager_is_told(daemon):
