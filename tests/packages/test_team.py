@@ -1,0 +1,87 @@
+"""One server, CI and a fleet, set up with the commands and settings of docs/deploy.md."""
+
+import json
+import shutil
+import time
+
+import pytest
+from harness import wait_until
+from harness.postgres import NOBODY, Postgres
+from harness.workloads import public_jwk, rsa_key, sign
+from manual import commands, settings
+from shop import ADMIN, CURL
+
+NAMES = [f"{name}.example.com" for name in ("locum", "proxy", "b1", "b2", "db")]
+
+
+@pytest.fixture(autouse=True)
+def site(machine, ca):
+    """Every name is this machine, which has a certificate for them all and trusts its root."""
+    machine.sh(f"dpkg -i /root/locum_*.deb; echo 127.0.0.1 {' '.join(NAMES)} >>/etc/hosts")
+    pair = ca.issue(*NAMES).read_text()
+    split = pair.index("-----BEGIN PRIVATE KEY")
+    machine.write("/tls.pem", pair[:split])
+    machine.write("/tls.key", pair[split:])
+    machine.write("/brokers-ca.pem", ca.file.read_text())
+    machine.sh("cat /brokers-ca.pem >>/etc/ssl/certs/ca-certificates.crt")
+
+
+@pytest.fixture
+def postgres(machine, ca):
+    with Postgres(port=5432) as server:
+        pair = shutil.copy(ca.issue("db.example.com"), server.root)
+        shutil.chown(pair, NOBODY)
+        for setting in ("ssl = on", f"ssl_cert_file = '{pair}'", f"ssl_key_file = '{pair}'"):
+            server.sql("postgres", f"ALTER SYSTEM SET {setting}")
+        server.sql("postgres", "CREATE DATABASE locum OWNER locum")
+        server.restart()
+        machine.write("/var/lib/locum/.pgpass", f"*:*:*:locum:{server.password}\n")
+        machine.write("/var/lib/locum/.postgresql/root.crt", ca.file.read_text())
+        machine.sh("chmod 600 /var/lib/locum/.pgpass; chown -R locum: /var/lib/locum")
+        yield server
+
+
+def run_ci_job(machine, shop):
+    key, now = rsa_key("workloads"), int(time.time())
+    claims = {"iss": "https://ci.test", "aud": "locum", "sub": "job", "iat": now, "exp": now + 600}
+    machine.write("/job.jwt", sign(key, {"alg": "RS256", "kid": "one"}, claims))
+    machine.write("/jwks.json", json.dumps({"keys": [public_jwk(key, "one")]}))
+    machine.sh(f"""{ADMIN} identity add ci --role agent --scope shop --oidc-jwks /jwks.json \
+        --oidc-issuer https://ci.test --oidc-audience locum --oidc-claim sub=job""")
+    machine.sh(f"{ADMIN} ca export | cat - /brokers-ca.pem >locum-ca.pem")
+    job = commands("CI")[0].replace("github:read", "shop")
+    curl = f"{CURL} --proxy-cacert /brokers-ca.pem"
+    shop.check_answer(machine.out(f"{job}\n. ./agent.env; {curl}"))
+
+
+def test_a_server_serves_other_machines(machine, shop):
+    start, serve, use = commands("One server")
+    machine.sh(start)
+    shop.configure("/etc/locum/config.json", **settings("One server")[0])
+    machine.sh(serve)
+    shop.add_secret()
+    assert "shop" in machine.out(use)
+    run_ci_job(machine, shop)
+    assert shop.audited_calls() == 1
+
+
+def test_a_fleet_runs_the_main_job(machine, shop, postgres):
+    make_key, enrol, start_broker, start_injector = commands("A fleet")
+    injector, broker = settings("A fleet")
+    machine.sh(make_key)
+    shop.configure("/etc/locum-injector/config.json", **injector)
+    broker["link"]["injectors"] = json.loads(machine.out(enrol))
+    shop.configure("/etc/locum/config.json", **broker)
+    machine.sh(start_broker + start_injector)
+    assert machine.sh("sudo -u locum-injector ls /var/lib/locum-key", check=False).returncode != 0
+
+    shop.add_secret()
+    wait_until(
+        lambda: machine.sh("curl -f localhost:8645/readyz", check=False).returncode == 0, "a lease"
+    )
+    run_ci_job(machine, shop)
+    machine.sh("systemctl stop locum-injector")
+    assert machine.show("locum-injector", "Result") == "success"
+    assert shop.audited_calls() == 1
+    machine.sh(commands("Backup")[0])
+    machine.sh("test ! -e /var/lib/locum/store.db; test -s /var/backups/locum/*.db")
