@@ -13,7 +13,10 @@ static bool check_joins(const struct paths *paths, const struct config *config, 
         return fail_hint(err, "docs/injectors.md says how to join some. To run everything on this "
                               "machine, use `locum serve`.");
     }
-    return true;
+    return config->injector.serves ||
+           fail(err, &ERR_INVALID,
+                "%s: injector.listen is null, which only a broker can do without",
+                paths->config_file);
 }
 
 static bool claim_ports(struct injector *injector, const struct paths *paths, struct config *config,

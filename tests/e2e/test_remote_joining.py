@@ -81,6 +81,8 @@ def test_what_cannot_work_stops_it_at_once(remote):
     assert "holds no certificate" in failure(ca_file="junk")
     remote.config["injector"]["listen"] = "0.0.0.0:0"
     assert "allow_remote_plaintext" in failure()
+    remote.config["injector"]["listen"] = None
+    assert "injector.listen is null" in failure()
 
 
 def test_it_waits_for_a_broker_and_refuses_meanwhile(own_site, remote):
