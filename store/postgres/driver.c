@@ -335,13 +335,13 @@ static struct db_value read_column(const struct db_rows *rows, size_t column)
 static bool has_table(struct db *db, const char *table, bool *out, struct err *err)
 {
     OWNED(db_rows_close)
-    struct db_rows rows = query(db,
-                                "SELECT 1 FROM pg_catalog.pg_tables"
-                                " WHERE schemaname = current_schema() AND tablename = $1",
-                                DB_ARGS(DB_STRING(table)));
+    struct db_rows rows = db_query(db,
+                                   "SELECT 1 FROM pg_catalog.pg_tables"
+                                   " WHERE schemaname = current_schema() AND tablename = $1",
+                                   DB_ARGS(DB_STRING(table)));
 
-    *out = next(&rows);
-    return rows_ok(&rows, err);
+    *out = db_next(&rows);
+    return db_rows_ok(&rows, err);
 }
 
 const struct db_driver db_postgres = {

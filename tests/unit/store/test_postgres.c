@@ -283,18 +283,18 @@ static void a_watcher_hears_of_changes_and_of_reconnection(void **state)
 
     (void)state;
     assert_ok(store_watch(other, count_call, &calls, &watch, &err));
-    WAIT_UNTIL(calls == 1);
+    WAIT_UNTIL(atomic_load(&calls) == 1);
     struct ids ids = add_all("github", TOKEN, PLACEHOLDER);
-    WAIT_UNTIL(calls == 2);
+    WAIT_UNTIL(atomic_load(&calls) == 2);
     postgres_run(END_CONNECTIONS);
-    WAIT_UNTIL(calls == 3);
+    WAIT_UNTIL(atomic_load(&calls) == 3);
     revoke_token(ids.token);
-    WAIT_UNTIL(calls == 4);
+    WAIT_UNTIL(atomic_load(&calls) == 4);
 
     struct store_txn *txn = begin();
     store_announce(txn);
     assert_ok(store_commit(&txn, &err));
-    WAIT_UNTIL(calls == 5);
+    WAIT_UNTIL(atomic_load(&calls) == 5);
 }
 
 static void after_a_slow_failure_one_caller_tries_for_all(void **state)
