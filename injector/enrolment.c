@@ -1,6 +1,7 @@
 #include "injector/enrolment.h"
 
 #include <libgen.h>
+#include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
 
@@ -37,11 +38,10 @@ static bool could_be_key(struct slice text)
     return ok;
 }
 
-bool enrolment_read_key(const char *path, char **out, struct err *err)
+bool enrolment_read_key(const char *path, struct buf *out, struct err *err)
 {
     OWNED(buf_free) struct buf bytes = BUF(FILE_MAX_SIZE), text = BUF(2 * FILE_MAX_SIZE);
 
-    *out = NULL;
     if (!file_read_private(path, &bytes, err) || !text_decode(buf_slice(&bytes), &text, err)) {
         if (err->kind == &ERR_NOT_FOUND)
             err_set_hint(err, "`locum-injector --enrol NAME` makes it.");
@@ -55,18 +55,21 @@ bool enrolment_read_key(const char *path, char **out, struct err *err)
                 path, KEY_MIN_LEN, KEY_MAX_LEN);
         return fail_hint(err, "Move it away, and `locum-injector --enrol NAME` makes a new key.");
     }
-    *out = strndup((const char *)key.ptr, key.len);
-    return *out || fail_memory(err);
+    *out = BUF(KEY_MAX_LEN + 1);
+    buf_add(out, key);
+    return buf_string(out) || fail_memory(err);
 }
 
 static bool make_key(const char *path, struct err *err)
 {
     OWNED(buf_free) struct buf text = BUF(FILE_MAX_SIZE);
-    OWNED(string_free) char *copy = strdup(path);
+    char copy[PATH_MAX];
 
+    if (!slice_to_string(slice_of(path), copy, sizeof(copy)))
+        return fail(err, &ERR_INVALID, "the path is too long");
     shape_generate(KEY_SHAPE, &text);
     buf_add_byte(&text, '\n');
-    if (!copy || !buf_ok(&text))
+    if (!buf_ok(&text))
         return fail_memory(err);
     if (!folder_make(dirname(copy), err) || !file_write(path, buf_slice(&text), 0600, err))
         return fail_hint(err, "Set join.key_file to a path that this user can write.");
@@ -76,14 +79,14 @@ static bool make_key(const char *path, struct err *err)
 
 bool enrolment_print(const char *name, const char *path, struct err *err)
 {
-    OWNED(string_wipe_free) char *key = NULL;
+    OWNED(buf_free) struct buf key = { 0 };
     uint8_t digest[crypto_hash_sha256_BYTES];
     char hex[2 * sizeof(digest) + 1];
 
     if (!name_check("injector", slice_of(name), false, err) ||
         (!file_exists(path) && !make_key(path, err)) || !enrolment_read_key(path, &key, err))
         return false;
-    crypto_hash_sha256(digest, (const uint8_t *)key, strlen(key));
+    crypto_hash_sha256(digest, key.ptr, key.len);
     sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest));
     fputs("Add this to link.injectors in each broker's config.json, and restart the broker:\n",
           stderr);

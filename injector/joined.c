@@ -49,14 +49,14 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
                 struct err *err)
 {
     OWNED(brokers_close) struct brokers brokers = { 0 };
-    OWNED(string_wipe_free) char *key = NULL;
+    OWNED(buf_free) struct buf key = { 0 };
 
     log_init(INJECTOR_PROGRAM, config->log_level);
     bool ok =
         check_joins(paths, config, err) && enrolment_read_key(config->join.key_file, &key, err) &&
         claim_ports(injector, paths, config, err) && brokers_open(&brokers, &config->join, err);
     if (ok) {
-        injector->target.key = key;
+        injector->target.key = (const char *)key.ptr;
         injector->target.brokers = &brokers;
         injector->spool_folder = paths->spool_dir;
         injector->services.broker_ports = brokers.ports;
