@@ -65,10 +65,10 @@ def test_brokers_that_start_at_once_make_one_store_and_one_ca(pair):
 
 def test_fifty_requests_on_both_spend_an_expired_login_once(pair):
     minting, issuer = pair.minting.add(), pair.issuer
-    issuer.extra_once = {"expires_in": 2}
+    issuer.extra_once = {"expires_in": 3}
     minting.sent()
     issuer.gate.clear()
-    expired = time.monotonic() + 2
+    expired = time.monotonic() + 3
     wait_until(lambda: time.monotonic() > expired, "the access token to expire")
     pair.api.reset()
 
@@ -91,7 +91,7 @@ def test_a_broker_that_starts_leaves_the_claim_of_another_and_hears_its_failure(
     issuer.gate.set()
     assert first.read_response().refusal == second.read_response().refusal == LOGIN_REQUIRED
     assert pair.count("mint_claims") == 0
-    issuer.reused = 0
+    issuer.reused = 0  # it counts the token of a login that has ended
 
 
 def test_a_login_ends_on_another_broker(pair):
@@ -138,22 +138,12 @@ def test_a_request_held_on_one_is_approved_once_on_the_other(pair):
     assert again.read_response().status == 403 and len(pair.api.requests) == 1
 
 
-def test_a_message_under_way_is_left_to_its_courier(pair):
-    pair.receiver.hold()
-    trip(pair.a)
-    first = pair.receiver.take()
-    pair.b.restart()
-    # Its courier takes the oldest that is due, so it has passed over the first.
-    token = trip(pair.b)
-    second = pair.receiver.take()
-    assert token.id.encode() in second.read_body()
-    first.read_body()
-    for exchange in (first, second):
-        exchange.respond()
-        exchange.release()
+def test_each_message_arrives_once(pair):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(trip, pair.both * 5))
     wait_until(lambda: pair.count("outbox") == 0, "an empty outbox")
-    assert len({request.header("webhook-id") for request in pair.receiver.requests}) == 2
-    assert len(pair.receiver.requests) == 2
+    ids = [request.header("webhook-id") for request in pair.receiver.requests]
+    assert len(ids) == len(set(ids)) == 10
 
 
 def test_a_link_works_once_and_its_session_on_both(pair):

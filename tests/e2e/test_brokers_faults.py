@@ -64,6 +64,23 @@ def test_both_prune_one_log(make_locum, postgres):
     assert all(broker.api("POST", "/v1/audit/verify")["ok"] for broker in pair.both)
 
 
+def test_a_message_is_left_to_its_courier_until_that_is_surely_lost(make_locum, postgres):
+    pair = Pair(make_locum, postgres)
+    pair.receiver.hold()
+    trip(pair.a)
+    claimed = pair.receiver.take().request.header("webhook-id")
+    pair.a.signal("broker", signal.SIGKILL)
+    pair.receiver.reset()
+    # A courier takes the oldest that is due, so this one has passed over the first.
+    trip(pair.b)
+    assert arrived(pair.receiver, 1)[0].header("webhook-id") != claimed
+    wait_until(lambda: pair.count("outbox") == 1, "the second message to be removed")
+
+    postgres.sql(pair.url, "UPDATE outbox SET due_at_ms = due_at_ms - 60000")
+    trip(pair.b)
+    assert arrived(pair.receiver, 3)[1].header("webhook-id") == claimed
+
+
 def test_a_broker_without_a_webhook_leaves_its_messages(make_locum, postgres):
     pair = Pair(make_locum, postgres)
     pair.receiver.hold()
