@@ -9,7 +9,7 @@ struct ca_watch;
  * Borrows the first three for good. Caller owns *out, whatever the result. */
 MUST_USE bool ca_watch_start(struct store *store, struct lease *lease, const char *path,
                              struct ca_watch **out, struct err *err);
-void ca_watch_stop(struct ca_watch **watch);
+void ca_watch_stop(struct ca_watch **handle);
 
 /* Looks now. It may wait on injectors, so call it outside any transaction. */
 MUST_USE bool ca_watch_look(struct ca_watch *watch, struct err *err);
