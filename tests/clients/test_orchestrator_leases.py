@@ -103,6 +103,25 @@ def test_a_child_calls_the_api_by_proxy_base_url_and_stub_and_through_a_tunnel(s
     assert sdk.state(token_id) == "revoked"
 
 
+def test_a_lease_from_a_cas_overlap_trusts_the_next_root(sdk, shared):
+    shared.api("POST", "/v1/ca/rotate")
+    (bundle,) = sdk.run(
+        """
+        with Locum().lease("acme") as lease:
+            say(lease.ca_file.read_text())
+        """,
+        """
+        const { readFileSync } = await import("node:fs");
+        await new Locum().withLease({ scopes: ["acme"] }, (lease) => {
+          say(readFileSync(lease.caFile, "ascii"));
+        });
+        """,
+    )
+    both = shared.ca_file.read_text()
+    new = shared.api("POST", "/v1/ca/retire")["certificate"]
+    assert both.endswith(new) and both != new and both in bundle
+
+
 def test_the_variables_are_the_command_lines_and_little_is_inherited(sdk, shared):
     ((variables, env, docker, shown),) = sdk.run(
         """

@@ -92,6 +92,19 @@ def test_java_trusts_the_users_roots_whatever_else_their_file_holds(api_user, ca
     assert result.stdout == "200 ok\n"
 
 
+@pytest.mark.parametrize("client", ["node-fetch", "java-httpclient", "go"])
+def test_a_run_from_a_cas_overlap_trusts_the_next_root(api_user, client):
+    locum = api_user.locum
+    locum.api("POST", "/v1/ca/rotate")
+    waiting = ("sh", "-c", 'echo; read -r _; exec "$@"', "sh", *CLIENTS[client])
+    argv = ("locum", "run", "--scope", "api", "--", *waiting, "https://api.test/")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    run = locum.spawn(*argv, cwd=api_user.project, text=True, **pipes)
+    run.stdout.readline()
+    locum.api("POST", "/v1/ca/retire")
+    assert run.communicate("\n")[0].split() == ["200", "*" * len(KEY)]
+
+
 def test_pip_installs(user):
     user.locum.mock("index.test", "files.test").handler = pip_index("files.test")
     user.locum.add_scope("pip", allow=["GET index.test", "GET files.test"])
