@@ -361,6 +361,34 @@ bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err)
     return true;
 }
 
+static void close_proxy_ports(struct supervisor *supervisor)
+{
+    fd_close(&supervisor->listener);
+    fd_close(&supervisor->local_listener);
+    fd_close(&supervisor->run_listener);
+}
+
+/* The API outlasts the injector, so that what still runs can be revoked. The link outlasts the
+ * API, whose calls may be waiting for injectors to confirm a change. */
+static void drain(struct daemon *daemon)
+{
+    const struct config *config = &daemon->broker.config;
+    struct supervisor *supervisor = &daemon->supervisor;
+
+    supervisor_linger(supervisor, clock_steady_ms() + config->shutdown.delay_ms);
+    if (!supervisor->may_drain)
+        return;
+
+    int64_t deadline_ms = clock_steady_ms() + config->shutdown.drain_ms;
+    close_proxy_ports(supervisor);
+    supervisor_drain(supervisor, deadline_ms);
+    if (!daemon->tcp_api)
+        return;
+    http_close_port(daemon->tcp_api);
+    while (http_has_requests(daemon->tcp_api) && supervisor_pause(supervisor, deadline_ms))
+        continue;
+}
+
 void daemon_run(struct daemon *daemon)
 {
     while (supervisor_step(&daemon->supervisor)) {
@@ -374,12 +402,8 @@ void daemon_run(struct daemon *daemon)
     log_line(LOG_INFO, "stopping");
     daemon->broker.draining = true;
     notify_manager(NOTIFY_STOPPING);
-    fd_close(&daemon->supervisor.listener);
-    fd_close(&daemon->supervisor.local_listener);
-    fd_close(&daemon->supervisor.run_listener);
-    /* The API and the link stay up meanwhile, so that what still runs can be revoked. */
-    if (daemon->supervisor.asked_to_drain)
-        supervisor_drain(&daemon->supervisor);
+    if (daemon->supervisor.may_drain)
+        drain(daemon);
 }
 
 static void stop_serving(struct daemon *daemon)
@@ -388,12 +412,10 @@ static void stop_serving(struct daemon *daemon)
     /* If the lock's file is gone, these paths may be another broker's by now. */
     bool owns_sockets = daemon->link && claim_is_intact(&daemon->claim);
 
+    close_proxy_ports(&daemon->supervisor);
     http_stop(&daemon->tcp_api);
     http_stop(&daemon->local_api);
     fd_close(&daemon->tcp_listener);
-    fd_close(&daemon->supervisor.listener);
-    fd_close(&daemon->supervisor.local_listener);
-    fd_close(&daemon->supervisor.run_listener);
     if (daemon->link)
         supervisor_stop(&daemon->supervisor);
     http_stop(&daemon->link);

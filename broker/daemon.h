@@ -8,7 +8,7 @@ struct daemon;
  * Call daemon_stop whatever the result. */
 MUST_USE bool daemon_start(int passphrase_fd, struct daemon **out, struct err *err);
 
-/* Returns when the broker has been told to stop; after SIGTERM, once its injector has drained. */
+/* Returns when the broker has been told to stop; after SIGTERM, once it has drained. */
 void daemon_run(struct daemon *daemon);
 
 void daemon_stop(struct daemon **handle);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "broker/redact.h"
@@ -29,7 +30,8 @@ const struct err_kind ERR_UNAVAILABLE = { "unavailable", 503 };
 struct http_server {
     struct http_options options;
     struct MHD_Daemon *daemon;
-    atomic_uint answering;
+    int closed_port; /* -1 while libmicrohttpd has the listener */
+    atomic_uint in_hand, answering;
     atomic_bool stopping;
     struct strangers strangers;
 };
@@ -37,6 +39,7 @@ struct http_server {
 struct exchange {
     struct buf body;
     size_t received;
+    bool is_in_hand; /* its head came before the server began to stop */
     bool answering;
     bool drops_body;
 };
@@ -161,7 +164,7 @@ static bool run_handler(struct http_server *server, struct MHD_Connection *conne
 {
     const struct http_options *options = &server->options;
 
-    if (server->stopping)
+    if (!exchange->is_in_hand)
         return fail(err, &ERR_UNAVAILABLE, "the broker is stopping");
     if (exchange->received > options->body_limit)
         return fail(err, &ERR_TOO_LARGE, "the request's body is larger than %zu bytes",
@@ -357,6 +360,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         if (!exchange)
             return MHD_NO;
         exchange->body = BUF(server->options.body_limit);
+        server->in_hand++; /* first, or a stop could miss it */
+        exchange->is_in_hand = !server->stopping;
+        server->in_hand -= !exchange->is_in_hand;
         exchange->drops_body = is_stranger(server, connection);
         if (!declares_huge_body(connection))
             return MHD_YES;
@@ -384,6 +390,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     if (exchange->answering)
         server->answering--;
+    if (exchange->is_in_hand)
+        server->in_hand--;
     buf_free(&exchange->body);
     free(exchange);
     *state = NULL;
@@ -415,6 +423,7 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
         return fail_memory(err);
     }
     server->options = *options;
+    server->closed_port = -1;
     server->strangers = STRANGERS_INIT;
     /* clang-format off */
     server->daemon = MHD_start_daemon(
@@ -443,6 +452,20 @@ bool http_stopping(const struct http_request *request)
     return request->server->stopping;
 }
 
+void http_close_port(struct http_server *server)
+{
+    server->stopping = true;
+    /* Its thread may still poll the descriptor, which is therefore closed later. */
+    server->closed_port = MHD_quiesce_daemon(server->daemon);
+    if (server->closed_port >= 0)
+        shutdown(server->closed_port, SHUT_RDWR);
+}
+
+bool http_has_requests(const struct http_server *server)
+{
+    return server->in_hand > 0;
+}
+
 void http_stop(struct http_server **server)
 {
     int64_t deadline = clock_steady_ms() + DRAIN_MS;
@@ -453,6 +476,7 @@ void http_stop(struct http_server **server)
     while ((*server)->answering > 0 && clock_steady_ms() < deadline)
         clock_sleep_ms(2);
     MHD_stop_daemon((*server)->daemon);
+    fd_close(&(*server)->closed_port);
     free(*server);
     *server = NULL;
 }

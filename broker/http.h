@@ -64,10 +64,16 @@ struct http_options {
 MUST_USE bool http_start(const struct http_options *options, int *listener,
                          struct http_server **out, struct err *err);
 
-/* Lets the requests in hand finish first. Safe to repeat. */
+/* Takes no more connections, and refuses requests that have not yet begun. Once only. */
+void http_close_port(struct http_server *server);
+
+/* Whether any that began before that is still being received or answered. */
+bool http_has_requests(const struct http_server *server);
+
+/* Lets the requests that are being answered finish first. Safe to repeat. */
 void http_stop(struct http_server **server);
 
-/* Whether http_stop is waiting for this request, so that a handler that waits should answer now. */
+/* Whether a stop is waiting for this request, so that a handler that waits should answer now. */
 bool http_stopping(const struct http_request *request);
 
 /* The body as an object; an empty body is {}. Caller owns *out. */

@@ -82,7 +82,7 @@ static bool hello(struct link_call *call, struct err *err)
         "threads", (json_int_t)config->injector.threads,
         "log_level", log_level_name(config->log_level),
         "spool_limit", (json_int_t)config->injector.spool_limit_mb * (json_int_t)MIB,
-        "drain_ms", (json_int_t)config->injector.drain_ms,
+        "drain_ms", (json_int_t)config->shutdown.drain_ms,
         "timeouts_ms",
             "connect", (json_int_t)config->injector.connect_ms,
             "first_byte", (json_int_t)config->injector.first_byte_ms,

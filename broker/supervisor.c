@@ -15,6 +15,7 @@
 
 #define TICK_MS SECOND_MS
 #define POLL_MS 2
+#define PAUSE_MS 20
 #define START_WAIT_MS (30 * SECOND_MS)
 #define STOP_WAIT_MS (10 * SECOND_MS)
 #define FIRST_BACKOFF_MS 50
@@ -242,22 +243,42 @@ static int64_t time_to_wait(const struct supervisor *supervisor)
     return left > 0 ? left : 0;
 }
 
-bool supervisor_step(struct supervisor *supervisor)
+static void keep_running(struct supervisor *supervisor)
 {
-    int number = next_signal(time_to_wait(supervisor));
     struct err err;
 
-    supervisor->asked_to_drain = number == SIGTERM;
-    if (means_stop(number))
-        return false;
-    if (number < 0)
-        end_if_hung(supervisor);
     if (has_exited(supervisor, &err))
         schedule_restart(supervisor, &err);
     if (lacks_injector(supervisor) && clock_steady_ms() >= supervisor->restart_at_ms &&
         !launch(supervisor, &err))
         schedule_restart(supervisor, &err);
+}
+
+bool supervisor_step(struct supervisor *supervisor)
+{
+    int number = next_signal(time_to_wait(supervisor));
+
+    supervisor->may_drain = number == SIGTERM;
+    if (means_stop(number))
+        return false;
+    if (number < 0)
+        end_if_hung(supervisor);
+    keep_running(supervisor);
     return true;
+}
+
+bool supervisor_pause(struct supervisor *supervisor, int64_t deadline_ms)
+{
+    if (!supervisor->may_drain || clock_steady_ms() >= deadline_ms)
+        return false;
+    supervisor->may_drain = !means_stop(next_signal(PAUSE_MS));
+    return supervisor->may_drain;
+}
+
+void supervisor_linger(struct supervisor *supervisor, int64_t deadline_ms)
+{
+    while (supervisor_pause(supervisor, deadline_ms))
+        keep_running(supervisor);
 }
 
 static void tell_injector(const struct supervisor *supervisor, int number)
@@ -282,17 +303,11 @@ static bool has_stopped(struct supervisor *supervisor)
     return true;
 }
 
-void supervisor_drain(struct supervisor *supervisor)
+void supervisor_drain(struct supervisor *supervisor, int64_t deadline_ms)
 {
-    int64_t deadline = clock_steady_ms() + supervisor->broker->config.injector.drain_ms;
-
     tell_injector(supervisor, SIGTERM);
-    while (!has_stopped(supervisor)) {
-        int64_t left_ms = deadline - clock_steady_ms();
-
-        if (left_ms <= 0 || means_stop(next_signal(left_ms)))
-            return;
-    }
+    while (!has_stopped(supervisor) && supervisor_pause(supervisor, deadline_ms))
+        continue;
 }
 
 void supervisor_stop(struct supervisor *supervisor)

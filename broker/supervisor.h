@@ -13,7 +13,7 @@ struct supervisor {
     pid_t pid;           /* 0 while none runs */
     int64_t started_ms, backoff_ms, restart_at_ms;
     unsigned silent_ticks;
-    bool asked_to_drain;
+    bool may_drain; /* SIGTERM has come, and no other signal to stop */
 };
 
 #define SUPERVISOR_INIT                                                                            \
@@ -32,9 +32,16 @@ MUST_USE bool supervisor_start(struct supervisor *supervisor, struct err *err);
 /* Keeps an injector running. Waits a second at most; false means that the broker is to stop. */
 MUST_USE bool supervisor_step(struct supervisor *supervisor);
 
-/* Lets the injector finish its requests. Returns when it has exited, when its time is up, or on
- * another signal to stop. */
-void supervisor_drain(struct supervisor *supervisor);
+/* The steps of a drain. Deadlines are on the steady clock, and another signal to stop ends all. */
+
+/* Keeps an injector running until the deadline. */
+void supervisor_linger(struct supervisor *supervisor, int64_t deadline_ms);
+
+/* Lets the injector finish its requests, and returns when it has exited. */
+void supervisor_drain(struct supervisor *supervisor, int64_t deadline_ms);
+
+/* Waits a moment. False if the drain is to end. */
+MUST_USE bool supervisor_pause(struct supervisor *supervisor, int64_t deadline_ms);
 
 /* Cuts the injector's requests. Gives it time to deliver its spool, so the link must still be up.
  */

@@ -105,7 +105,7 @@ static bool read_injector_tls(const struct reader *reader, const json_t *section
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "tls",
-                                   "threads", "lease", "spool_limit_mb", "timeouts", "drain");
+                                   "threads", "lease", "spool_limit_mb", "timeouts");
     struct config *config = reader->config;
     bool remote = false;
 
@@ -113,7 +113,6 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
     config->injector.threads = 2;
     config->injector.lease_ms = 5 * SECOND_MS;
     config->injector.spool_limit_mb = 256;
-    config->injector.drain_ms = 25 * SECOND_MS; /* Kubernetes kills after 30 */
     if (!json_check_keys(section, keys, err) ||
         !get_listen(section, "127.0.0.1:8642", &config->injector.listen, err) ||
         !get_advertise_url(config, section, "http://172.17.0.1:8642",
@@ -122,7 +121,6 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
         !json_get_int(section, "threads", 1, 64, &config->injector.threads, err) ||
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
         !json_get_int(section, "spool_limit_mb", 1, 65536, &config->injector.spool_limit_mb, err) ||
-        !config_get_duration(section, "drain", 0, HOUR_MS, &config->injector.drain_ms, err) ||
         !read_section(reader, section, "tls", read_injector_tls, err) ||
         !read_section(reader, section, "timeouts", read_timeouts, err))
         return false;
@@ -277,6 +275,16 @@ static bool read_metrics(const struct reader *reader, const json_t *section, str
            (!config->metrics.is_on || get_listen(section, NULL, &config->metrics.listen, err));
 }
 
+static bool read_shutdown(const struct reader *reader, const json_t *section, struct err *err)
+{
+    struct config *config = reader->config;
+
+    config->shutdown.drain_ms = 25 * SECOND_MS; /* Kubernetes kills after 30 */
+    return json_check_keys(section, KEYS("delay", "drain"), err) &&
+           config_get_duration(section, "delay", 0, HOUR_MS, &config->shutdown.delay_ms, err) &&
+           config_get_duration(section, "drain", 0, HOUR_MS, &config->shutdown.drain_ms, err);
+}
+
 static bool read_log(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *level = "info";
@@ -338,7 +346,7 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
            json_check_keys(root,
                            KEYS("injector", "broker", "link", "join", "egress", "store",
                                 "approvals", "audit", "log", "metrics", "profiles", "webhooks",
-                                "sources"),
+                                "sources", "shutdown"),
                            err) &&
            /* First, so that any other mistake is logged in its format. */
            read_section(reader, root, "log", read_log, err) &&
@@ -353,7 +361,8 @@ static bool read_config(const struct reader *reader, struct slice text, struct e
            read_section(reader, root, "sources", read_sources, err) &&
            read_section(reader, root, "approvals", read_approvals, err) &&
            read_section(reader, root, "audit", read_audit, err) &&
-           read_section(reader, root, "metrics", read_metrics, err);
+           read_section(reader, root, "metrics", read_metrics, err) &&
+           read_section(reader, root, "shutdown", read_shutdown, err);
 }
 
 bool config_load(const struct paths *paths, struct config *out, struct err *err)

@@ -21,7 +21,6 @@ struct config {
         struct address local_listen; /* no setting: a port without TLS, once a broker binds one */
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
-        int64_t drain_ms;
     } injector;
     struct {
         bool serves_tcp;
@@ -57,6 +56,9 @@ struct config {
         bool is_on;
         struct address listen;
     } metrics;
+    struct {
+        int64_t delay_ms, drain_ms;
+    } shutdown;
     enum log_level log_level;
     enum log_format log_format;
     json_t *profiles; /* {NAME: the flags of `locum run`} */

@@ -95,12 +95,25 @@ static bool is_drained(const struct injector *injector)
     return true;
 }
 
+/* A broker passes SIGTERM on, and a service manager may have sent it to both. */
+static bool is_hurried(const struct injector *injector)
+{
+    return process_is_hurried(injector->broker_fd < 0);
+}
+
+/* Serves as before, so that a load balancer has time to see that it is not ready. */
+static void linger(struct injector *injector)
+{
+    int64_t deadline = clock_steady_ms() + injector->services.settings.stop_delay_ms;
+
+    while (!is_hurried(injector) && clock_steady_ms() < deadline)
+        wait_then_sync(injector, DRAIN_POLL_MS);
+}
+
 /* The lease goes on meanwhile, so what is still open can be revoked. */
 static void drain(struct injector *injector)
 {
     int64_t deadline = clock_steady_ms() + injector->services.settings.drain_ms;
-    /* A broker passes SIGTERM on, and a service manager may have sent it to both. */
-    bool second_term_counts = injector->broker_fd < 0;
 
     for (size_t i = 0; i < injector->worker_count; i++)
         worker_drain(injector->workers[i]);
@@ -109,7 +122,7 @@ static void drain(struct injector *injector)
     fd_close(&injector->run_fd);
 
     for (int64_t wait_ms = 1; !is_drained(injector);) {
-        if (process_is_hurried(second_term_counts) || clock_steady_ms() >= deadline) {
+        if (is_hurried(injector) || clock_steady_ms() >= deadline) {
             log_line(LOG_WARNING, "cutting the requests that are still open");
             return;
         }
@@ -127,7 +140,8 @@ void injector_serve(struct injector *injector)
         log_line(LOG_INFO, "stopping");
         notify_manager(NOTIFY_STOPPING);
     }
-    if (!process_is_hurried(false))
+    linger(injector);
+    if (!is_hurried(injector))
         drain(injector);
 }
 

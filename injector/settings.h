@@ -11,6 +11,7 @@ struct settings {
     size_t threads, spool_limit;
     enum log_level log_level;
     struct timeouts timeouts;
+    int64_t stop_delay_ms; /* 0 under a broker, which waits before it passes the signal on */
     int64_t drain_ms;
     const char *cert_file, *key_file; /* of the proxy port; both NULL without TLS */
     struct egress egress;

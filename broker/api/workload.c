@@ -7,6 +7,8 @@
 #include "common/policy/shape.h"
 
 #define HASH_TEXT_SIZE (2 * crypto_hash_sha256_BYTES + 1)
+/* The command of a run may outlive its token, and its end has still to be reported. */
+#define KEY_GRACE_MS DAY_MS
 
 static void hash_secret(struct slice secret, char out[HASH_TEXT_SIZE])
 {
@@ -47,6 +49,10 @@ bool workload_by_renewal_key(struct call *call, struct store_txn *txn, json_t **
         !slice_to_string(json_slice(json_object_get(token, "job_id")), workload->job_id,
                          sizeof(workload->job_id)))
         return refuse_key(err);
+    if (clock_wall_ms() - KEY_GRACE_MS >= document_int(token, "max_expires_at_ms")) {
+        err_set(err, &ERR_UNAUTHENTICATED, "the renewal key has expired with its token");
+        return fail_hint(err, "Get a new token with a new OIDC token.");
+    }
     workload->proof = PROOF_RENEWAL_KEY;
     return store_get(txn, STORE_IDENTITY, document_string(token, "identity_id"), identity, err) ||
            (err->kind == &ERR_NOT_FOUND && refuse_key(err));

@@ -145,6 +145,11 @@ static bool verify(struct discovery *discovery, const struct issuer *issuer,
     return is_signed;
 }
 
+static bool is_stale(const struct issuer *issuer)
+{
+    return clock_steady_ms() - issuer->fetched_ms >= KEYS_FRESH_MS;
+}
+
 static bool may_fetch(const struct issuer *issuer)
 {
     return !issuer->fetching && clock_steady_ms() >= issuer->next_fetch_ms;
@@ -157,9 +162,10 @@ static bool verify_locked(struct discovery *discovery, const struct id_token *to
 
     if (!issuer)
         return fail_memory(err);
-    if (clock_steady_ms() - issuer->fetched_ms >= KEYS_FRESH_MS && may_fetch(issuer))
+    if (is_stale(issuer) && may_fetch(issuer))
         refresh(discovery, issuer, token->issuer);
-    *is_signed = verify(discovery, issuer, token);
+    /* Stale keys may have been withdrawn. They serve only if the issuer has failed to say. */
+    *is_signed = (!is_stale(issuer) || issuer->failed) && verify(discovery, issuer, token);
     if (*is_signed)
         return true;
 
@@ -172,12 +178,11 @@ static bool verify_locked(struct discovery *discovery, const struct id_token *to
     while (issuer->fetching)
         pthread_cond_wait(&discovery->fetched, &discovery->lock);
     discovery->waiters--;
-    if (issuer->failed) {
-        *err = issuer->failure;
-        return false;
-    }
     *is_signed = verify(discovery, issuer, token);
-    return true;
+    if (*is_signed || !issuer->failed)
+        return true;
+    *err = issuer->failure;
+    return false;
 }
 
 bool discovery_verify(struct discovery *discovery, const struct id_token *token, bool *is_signed,

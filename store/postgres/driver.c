@@ -68,9 +68,25 @@ static bool ensure_connected(struct session *session)
             pg_connect(&session->connection, (const char *)session->url.ptr, session->db.mode));
 }
 
+/* A database can be made read-only under an open connection, as when a failover fences it off.
+ * That counts as losing it, so the next attempt looks for a primary. */
+static bool check_still_writable(struct pg_connection *connection)
+{
+    const char *read_only = PQparameterStatus(connection->handle, "default_transaction_read_only");
+
+    if (!read_only || strcmp(read_only, "on") != 0)
+        return true;
+    pg_disconnect(connection);
+    connection->was_lost = true;
+    return fail(&connection->failure, &ERR_STORE_UNAVAILABLE, "PostgreSQL has become read-only");
+}
+
 static bool finish(struct session *session, PGresult **last)
 {
-    if (!pg_finish(&session->connection, last))
+    bool is_beginning = session->is_in_transaction && !session->has_begun;
+
+    if (!pg_finish(&session->connection, last) ||
+        (is_beginning && !check_still_writable(&session->connection)))
         return false;
     session->has_begun = session->is_in_transaction;
     return true;
