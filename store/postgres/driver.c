@@ -5,6 +5,7 @@
 
 #include "store/db_driver.h"
 #include "store/postgres/connection.h"
+#include "store/store.h"
 
 /* The number is "Locum" in ASCII. Each statement after this one sees all that earlier writers
  * committed, which a snapshot taken while it waited would not. */
