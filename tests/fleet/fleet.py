@@ -45,6 +45,7 @@ def check_audit(traffic: Traffic) -> list[str]:
     cluster = traffic.cluster
     locum = cluster.brokers[0].locum
     export = locum.work / "audit.jsonl"
+    breaches: list[str] = []
 
     def events() -> list[Any]:
         export.unlink(missing_ok=True)
@@ -52,10 +53,13 @@ def check_audit(traffic: Traffic) -> list[str]:
         lines = export.read_text().splitlines() if export.exists() else []
         return [json.loads(line) for line in lines]
 
+    def is_complete() -> bool:
+        breaches[:] = verdict.wrong_records(traffic.uses, events())
+        return not breaches
+
     # The spools must arrive while the injectors run, and not again as they stop.
     with contextlib.suppress(TimeoutError):
-        wait_until(lambda: not any(verdict.wrong_records(traffic.uses, events())), "", PATIENCE / 3)
-    breaches = list(verdict.wrong_records(traffic.uses, events()))
+        wait_until(is_complete, "the spools", PATIENCE)
     for injector in cluster.injectors:
         injector.remote.stop(signal.SIGTERM)
     final = events()
