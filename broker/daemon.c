@@ -14,6 +14,7 @@
 #include "broker/console/site.h"
 #include "broker/link.h"
 #include "broker/link_gate.h"
+#include "broker/local_port.h"
 #include "broker/mint/engine.h"
 #include "broker/monitor/monitor.h"
 #include "broker/oidc/admission.h"
@@ -156,8 +157,8 @@ static bool claim_local_proxy_port(struct daemon *daemon, struct err *err)
 {
     struct address *address = &daemon->broker.config.injector.local_listen;
 
-    if (!address_parse(S("127.0.0.1:0"), address, err) ||
-        !claim_port(address, 0, &daemon->supervisor.local_listener, err))
+    if (!local_port_claim(&daemon->broker.paths, PROXY_PORT_PATIENCE_MS, address,
+                          &daemon->supervisor.local_listener, err))
         return false;
     format_url("http", address, daemon->broker.local_proxy_url);
     return true;

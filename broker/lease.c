@@ -38,6 +38,7 @@ struct lease {
         char key[LINK_KEY_LEN + 1];
         struct injector_id id;
         pid_t pid;
+        uint64_t asks;
         int64_t applied;
         struct flushes flush_sent, flushed;
         int64_t end_ms;   /* of the last lease granted, on the steady clock */
@@ -177,6 +178,7 @@ static bool take_report(struct renewal *renewal, struct err *err)
     bool replaced = is_replaced(renewal);
     renewal->news = lease->news;
     if (renewal->is_own && !replaced) {
+        lease->own.asks++;
         lease->own.applied = report->applied;
         if (report->flushed >= lease->own.flush_sent.here + lease->own.flush_sent.stored)
             lease->own.flushed = lease->own.flush_sent;
@@ -418,6 +420,7 @@ void lease_status(struct lease *lease, struct lease_status *out)
     const char *problem = lease->own.problem;
 
     out->pid = lease->own.pid;
+    out->asks = lease->own.asks;
     out->held = started && clock_steady_ms() < lease->own.end_ms;
     out->injectors += out->pid && !lease->own_is_on_roll;
     if (started && !out->held)

@@ -48,6 +48,7 @@ struct lease_status {
     /* Of the broker's own injector. */
     pid_t pid; /* 0 if none runs */
     bool held;
+    uint64_t asks;                    /* how often it has asked for a lease, granted or not */
     char problem[LEASE_PROBLEM_SIZE]; /* empty if it can serve, or there is to be none */
 
     /* Of all the store's injectors, as last read. */

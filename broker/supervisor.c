@@ -220,9 +220,15 @@ static void schedule_restart(struct supervisor *supervisor, const struct err *ca
     forget(supervisor, cause->message);
 }
 
+/* One that asks in vain, as while the database is down, is not hung. */
 static void end_if_hung(struct supervisor *supervisor)
 {
-    supervisor->silent_ticks = is_leased(supervisor) ? 0 : supervisor->silent_ticks + 1;
+    struct lease_status status;
+
+    lease_status(supervisor->broker->lease, &status);
+    bool is_alive = status.held || status.asks != supervisor->asks;
+    supervisor->asks = status.asks;
+    supervisor->silent_ticks = is_alive ? 0 : supervisor->silent_ticks + 1;
     if (supervisor->pid && supervisor->silent_ticks == HUNG_TICKS) {
         log_line(LOG_ERROR, "the injector has stopped answering; killing it");
         kill(supervisor->pid, SIGKILL);

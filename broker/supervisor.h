@@ -12,6 +12,7 @@ struct supervisor {
     int lifeline;        /* the injector's standard input: it exits when this closes */
     pid_t pid;           /* 0 while none runs */
     int64_t started_ms, backoff_ms, restart_at_ms;
+    uint64_t asks; /* for a lease, as of the last tick */
     unsigned silent_ticks;
     bool may_drain; /* SIGTERM has come, and no other signal to stop */
 };
