@@ -192,9 +192,10 @@ static bool commit_batch(struct store *store, const char *injector, const char *
     if (chain_seq(txn->chain) == 0)
         return true;
     return db_run(txn->db,
-                  "INSERT INTO spools (id, high_water) VALUES ($1, $2)"
-                  " ON CONFLICT (id) DO UPDATE SET high_water = $2",
-                  DB_ARGS(DB_STRING(spool), DB_INT(high_water)), err) &&
+                  "INSERT INTO spools (id, high_water, last_seq) VALUES ($1, $2, $3)"
+                  " ON CONFLICT (id) DO UPDATE SET high_water = $2, last_seq = $3",
+                  DB_ARGS(DB_STRING(spool), DB_INT(high_water), DB_INT(chain_seq(txn->chain))),
+                  err) &&
            store_commit(&txn, err);
 }
 

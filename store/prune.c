@@ -163,6 +163,14 @@ static bool remove_blocks(struct db *db, const struct batch *batch, struct err *
                   DB_ARGS(DB_INT(batch->start.seq + 1), DB_INT(batch->anchor.seq)), err);
 }
 
+/* A spool's mark keeps its records from being in the log twice, so it goes with the last of them.
+ */
+static bool forget_spools(struct db *db, const struct batch *batch, struct err *err)
+{
+    return db_run(db, "DELETE FROM spools WHERE last_seq <= $1", DB_ARGS(DB_INT(batch->anchor.seq)),
+                  err);
+}
+
 /* Another broker may have pruned, or a restore have come between. */
 static bool is_current(struct store_txn *txn, const struct batch *batch, bool *out, struct err *err)
 {
@@ -197,7 +205,7 @@ static bool apply(struct store *store, const struct batch *batch, const struct s
     /* The event comes first: it goes on from the last block, which may be among these. */
     return !*applied ||
            (store_audit(txn, "audit.pruned", actor, describe(batch), err) &&
-            remove_blocks(txn->db, batch, err) &&
+            remove_blocks(txn->db, batch, err) && forget_spools(txn->db, batch, err) &&
             anchor_save(txn, &batch->anchor, batch->carried, err) && store_commit(&txn, err));
 }
 

@@ -118,13 +118,16 @@ static bool keep_safety_copy(struct store *store, const char *base, char path[PA
 static bool merge_spools(struct db *to, struct db *from, struct err *err)
 {
     OWNED(db_rows_close)
-    struct db_rows rows = db_query(from, "SELECT id, high_water FROM spools", DB_NO_ARGS);
+    struct db_rows rows = db_query(from, "SELECT id, high_water, last_seq FROM spools", DB_NO_ARGS);
 
     while (db_next(&rows)) {
-        if (!db_run(to,
-                    "INSERT INTO spools (id, high_water) VALUES ($1, $2)"
-                    " ON CONFLICT (id) DO UPDATE SET high_water = $2 WHERE spools.high_water < $2",
-                    DB_ARGS(db_column(&rows, 0), DB_INT(db_int(&rows, 1))), err))
+        if (!db_run(
+                to,
+                "INSERT INTO spools (id, high_water, last_seq) VALUES ($1, $2, $3)"
+                " ON CONFLICT (id) DO UPDATE SET high_water = $2, last_seq = $3"
+                " WHERE spools.high_water < $2",
+                DB_ARGS(db_column(&rows, 0), DB_INT(db_int(&rows, 1)), DB_INT(db_int(&rows, 2))),
+                err))
             return false;
     }
     return db_rows_ok(&rows, err);

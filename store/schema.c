@@ -70,7 +70,8 @@ static const char *const format_1[] = {
     " signature BYTEA NOT NULL, mac BYTEA NOT NULL)" DB_CLUSTERED,
     "CREATE TABLE audit_anchor (id BIGINT PRIMARY KEY, seq BIGINT NOT NULL, hash BYTEA NOT NULL,"
     " until_ms BIGINT NOT NULL, carried TEXT NOT NULL, mac BYTEA NOT NULL)",
-    "CREATE TABLE spools (id TEXT PRIMARY KEY, high_water BIGINT NOT NULL)" DB_CLUSTERED,
+    "CREATE TABLE spools (id TEXT PRIMARY KEY, high_water BIGINT NOT NULL,"
+    " last_seq BIGINT NOT NULL)" DB_CLUSTERED,
     NULL,
 };
 

@@ -198,7 +198,7 @@ static void a_commit_with_no_answer_says_so(void **state)
 
 static void a_failure_that_was_not_awaited_fails_its_own_transaction(void **state)
 {
-    const char *sql = "INSERT INTO spools VALUES ($1, 1)";
+    const char *sql = "INSERT INTO spools VALUES ($1, 1, 1)";
     struct store_txn *txn = begin();
 
     (void)state;

@@ -1,4 +1,5 @@
 /* Pruning the audit log: what goes, what is carried over, and what still proves. */
+#include "store/internal.h"
 #include "tests/unit/store/fixture.h"
 
 #define SAMPLE_TIME_MS(n) (INT64_C(1700000000000) + INT64_C(10) * (n))
@@ -47,6 +48,33 @@ static void a_long_log_goes_in_batches_and_the_rest_proves(void **state)
     assert_int_equal(count_events("request"), 300);
     assert_int_equal(check_log().first_seq, 20002);
     assert_verifies();
+}
+
+static int64_t count_spools(void)
+{
+    OWNED(store_end) struct store_txn *txn = begin();
+    OWNED(db_rows_close)
+    struct db_rows rows = db_query(txn->db, "SELECT COUNT(*) FROM spools", DB_NO_ARGS);
+
+    assert_true(db_next(&rows));
+    return db_int(&rows, 0);
+}
+
+static void a_spool_is_forgotten_with_its_last_record(void **state)
+{
+    (void)state;
+    deliver("gone", 1, 10);
+    deliver("kept", 1, 10);
+    int64_t cut_ms = clock_wall_ms() + 1;
+    while (clock_wall_ms() < cut_ms)
+        clock_sleep_ms(1);
+    log_event("scope.added", json_object());
+    deliver("kept", 11, 15);
+
+    assert_int_equal(prune(cut_ms, false), 21);
+    assert_int_equal(count_spools(), 1);
+    deliver("kept", 1, 15);
+    assert_int_equal(count_events("request"), 5);
 }
 
 static void the_definitions_at_the_cut_are_carried(void **state)
@@ -127,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_long_log_goes_in_batches_and_the_rest_proves),
+        STORE_TEST(a_spool_is_forgotten_with_its_last_record),
         STORE_TEST(the_definitions_at_the_cut_are_carried),
         STORE_TEST(only_locum_can_prune),
         STORE_TEST(a_restore_brings_its_own_anchor),
