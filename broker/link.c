@@ -16,6 +16,7 @@
 #include "store/grant.h"
 
 #define ID_TEXT_SIZE 129
+#define URL_TEXT_SIZE KIB
 #define SIGHTING_TEXT_SIZE (64 * KIB)
 /* They become the approval's row, where any other could pass for the broker's own. */
 #define DETAIL_KEYS                                                                                \
@@ -188,10 +189,8 @@ static bool abandon(struct link_call *call, struct err *err)
 {
     const char *id = NULL;
 
-    if (call->caller->enrolment)
-        return fail(err, &ERR_FORBIDDEN, "only the broker's own injector serves its runs");
-    return json_need_string(call->body, "run_id", &id, err) && run_abandon(call->broker, id, err) &&
-           http_reply(call->response, json_object(), err);
+    return json_need_string(call->body, "token_id", &id, err) &&
+           run_abandon(call->broker, id, err) && http_reply(call->response, json_object(), err);
 }
 
 static bool hold(struct link_call *call, struct err *err)
@@ -232,7 +231,8 @@ static bool canary(struct link_call *call, struct err *err)
 
 static bool agent(struct link_call *call, struct err *err)
 {
-    return agent_handle(call->broker, call->request, call->body, call->response, err);
+    return check_texts(call->body, KEYS("proxy_url"), URL_TEXT_SIZE, err) &&
+           agent_handle(call->broker, call->request, call->body, call->response, err);
 }
 
 static const struct link_route {
@@ -252,7 +252,7 @@ static const struct link_route {
     { "hold", hold, ABOUT_TOKEN_ID, false },
     { "give-back", give_back, ABOUT_APPROVAL, false },
     { "canary", canary, ABOUT_NO_TOKEN, false },
-    { "abandon", abandon, ABOUT_NO_TOKEN, false },
+    { "abandon", abandon, ABOUT_TOKEN_ID, false },
     { "records", records, ABOUT_NO_TOKEN, true },
 };
 

@@ -1,5 +1,7 @@
 #include "injector/settings.h"
 
+#include <stdio.h>
+
 #include "common/clock.h"
 #include "common/config_value.h"
 
@@ -63,6 +65,18 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
     return log_level_parse(level, &out->log_level) || fail(err, &ERR_INVALID, "unknown log level");
 }
 
+/* An injector on loopback serves its own machine, for which no broker can name it. */
+static void name_proxy(const struct config *config, char out[ORIGIN_TEXT_SIZE])
+{
+    char address[ADDRESS_TEXT_SIZE];
+
+    address_format(&config->injector.listen, address);
+    if (config->injector.advertise_url)
+        snprintf(out, ORIGIN_TEXT_SIZE, "%s", config->injector.advertise_url);
+    else if (address_is_loopback(&config->injector.listen) && !config->injector.cert_file)
+        snprintf(out, ORIGIN_TEXT_SIZE, "http://%s", address);
+}
+
 void settings_from_config(const struct config *config, struct settings *out)
 {
     *out = (struct settings){
@@ -77,6 +91,7 @@ void settings_from_config(const struct config *config, struct settings *out)
         .key_file = config->injector.key_file,
         .egress = config->egress,
     };
+    name_proxy(config, out->proxy_url);
     out->egress.own[out->egress.own_count++] = config->injector.listen;
     if (config->metrics.is_on)
         out->egress.own[out->egress.own_count++] = config->metrics.listen;

@@ -14,6 +14,7 @@ struct settings {
     int64_t stop_delay_ms; /* 0 under a broker, which waits before it passes the signal on */
     int64_t drain_ms;
     const char *cert_file, *key_file; /* of the proxy port; both NULL without TLS */
+    char proxy_url[ORIGIN_TEXT_SIZE]; /* for child tokens; empty leaves it to the broker */
     struct egress egress;
     struct arena arena;
 };

@@ -104,7 +104,9 @@ bool agent_handle(struct broker *broker, const struct http_request *request, con
     struct call call = { broker, request, response, .role = ROLE_AGENT };
     struct slice id;
 
-    if (!decode_member(message, "path", &path, err) || !decode_member(message, "body", &body, err))
+    if (!decode_member(message, "path", &path, err) ||
+        !decode_member(message, "body", &body, err) ||
+        !json_get_string(message, "proxy_url", &call.proxy_url, err))
         return false;
     const struct route *route =
         find_route(json_slice(json_object_get(message, "method")), buf_slice(&path), &id, err);

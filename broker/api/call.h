@@ -46,6 +46,7 @@ struct call {
     struct store_actor actor; /* its name is NULL while the caller is unknown */
     struct session session;   /* its id is empty unless the key is a session's or a link's */
     struct workload workload;
+    const char *proxy_url; /* of the remote injector that an agent calls through, or NULL */
 
     const char *name; /* what the path has in place of the route's parameter */
     json_t *query, *body;

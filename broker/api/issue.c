@@ -137,6 +137,8 @@ static const char *proxy_url_for(const struct call *call, enum token_use use)
     bool runs_here =
         use != USE_ANYWHERE && call->request->from_own_user && call->broker->config.injector.serves;
 
+    if (call->proxy_url)
+        return call->proxy_url;
     if (runs_here && call->broker->local_proxy_url[0])
         return call->broker->local_proxy_url;
     return advertised && !runs_here ? advertised : call->broker->proxy_url;

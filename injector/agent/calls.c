@@ -47,11 +47,19 @@ static bool check_room(const struct list *calls, const char *root_id, struct err
     return fail_hint(err, "Nothing was done. Try again in a moment.");
 }
 
+static bool add_proxy_url(const struct pipeline *pipeline, json_t *request)
+{
+    const char *url = pipeline->services->settings.proxy_url;
+
+    return !url[0] || json_object_set_new(request, "proxy_url", json_string(url)) == 0;
+}
+
 bool agent_call_start(struct pipeline *pipeline, const char *root_id, json_t *request,
                       struct task *answered, struct agent_call **out, struct err *err)
 {
     bool has_room = check_room(&pipeline->agent_calls, root_id, err);
-    struct agent_call *call = has_room ? malloc(sizeof(*call)) : NULL;
+    struct agent_call *call =
+        has_room && add_proxy_url(pipeline, request) ? malloc(sizeof(*call)) : NULL;
 
     if (!call) {
         json_decref(request);
