@@ -27,3 +27,9 @@ void matches_free(struct matches *matches);
 /* What stands for the match under token, the broker's answer to starting a run.
  * NULL if the token does not hold that secret. */
 const char *match_placeholder(const struct match *match, const json_t *token);
+
+/* A match confirms a guess, so a broker answers only on its admin socket. */
+static inline bool api_may_match(const struct api *api)
+{
+    return !api->url;
+}

@@ -63,8 +63,8 @@ static bool find_service_folders(struct paths *paths, const char *home)
         const char *name, *home, *config_dir, *run_dir, *key_file;
     } services[] = {
         { "locum", "/var/lib/locum", "/etc/locum", SERVICE_RUN_DIR, "/var/lib/locum-key/key" },
-        { "locum-injector", "/var/lib/locum-injector", "/etc/locum-injector", "/run/locum-injector",
-          "/var/lib/locum-injector/injector.key" },
+        { "locum-injector", "/var/lib/locum-injector", "/etc/locum-injector",
+          SERVICE_INJECTOR_RUN_DIR, "/var/lib/locum-injector/injector.key" },
     };
 
     for (const struct service *s = services; s < services + COUNT(services); s++) {

@@ -6,6 +6,9 @@
 
 /* Exists once the system's broker has been started. */
 #define SERVICE_RUN_DIR "/run/locum"
+/* The system's remote injector takes sandboxes here, from this group. */
+#define SERVICE_INJECTOR_RUN_DIR "/run/locum-injector"
+#define SERVICE_RUN_GROUP "locum-run"
 
 /* Each is absolute, and need not exist. */
 struct paths {

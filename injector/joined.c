@@ -3,6 +3,7 @@
 #include "common/notify.h"
 #include "common/port.h"
 #include "injector/enrolment.h"
+#include "injector/run/socket.h"
 
 #define PORT_PATIENCE_MS 2000 /* the injector before this one may still be on its way out */
 
@@ -28,6 +29,27 @@ static bool claim_ports(struct injector *injector, const struct paths *paths, st
            claim_port(&config->metrics.listen, PORT_PATIENCE_MS, &injector->metrics_listen_fd,
                       err) ||
            fail_context(err, "%s: metrics: listen", paths->config_file);
+}
+
+/* Once the spool is locked, so that the injector before this one has gone. One that cannot have
+ * the socket, as on a read-only system, still serves its port. */
+static bool take_runs(struct injector *injector, const struct paths *paths, struct err *err)
+{
+    struct err why;
+
+    if (!run_socket_claim(paths, &injector->run_fd, &why)) {
+        log_failure(LOG_WARNING, "taking no sandboxes from `locum run`", &why);
+        return true;
+    }
+
+    const struct worker_sockets sockets = { .proxy = -1,
+                                            .local_proxy = -1,
+                                            .runs = injector->run_fd };
+    for (size_t i = 0; i < injector->worker_count; i++) {
+        if (!worker_listen(injector->workers[i], &sockets, err))
+            return false;
+    }
+    return true;
 }
 
 static void announce(const struct config *config)
@@ -60,8 +82,9 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
         injector->target.brokers = &brokers;
         injector->spool_folder = paths->spool_dir;
         injector->services.broker_ports = brokers.ports;
+        injector->services.takes_others_runs = paths->service != NULL;
         settings_from_config(config, &injector->services.settings);
-        ok = injector_start(injector, err);
+        ok = injector_start(injector, err) && take_runs(injector, paths, err);
     }
     if (ok) {
         announce(config);
@@ -70,6 +93,7 @@ bool joined_run(struct injector *injector, const struct paths *paths, struct con
     injector_stop(injector);
     injector->target = (struct link_target){ 0 };
     fd_close(&injector->listen_fd);
+    fd_close(&injector->run_fd);
     fd_close(&injector->metrics_listen_fd);
     return ok;
 }

@@ -72,10 +72,6 @@ static bool read_start(struct call *call, json_t **out, struct err *err)
         return false;
     if (json_array_size(words) == 0)
         return fail(err, &ERR_INVALID, "'command' is required, as a list of strings");
-    if (sandboxed && !call->request->from_own_user) {
-        err_set(err, &ERR_FORBIDDEN, "a sandboxed run is served only on the admin socket");
-        return fail_hint(err, "Run it on the broker's machine, as its user, without LOCUM_URL.");
-    }
     if (!mask_strings(call, words, 1, &command, err) ||
         !mask_subject(call->body, json_slice(json_array_get(words, 0)),
                       json_slice(json_array_get(command, 0)), err))
@@ -151,10 +147,11 @@ bool run_start(struct call *call, struct err *err)
     const char *socket =
         call->request->from_own_user && has_injector ? call->broker->paths.run_socket : NULL;
 
-    if (sandboxed && !has_injector) {
+    if (sandboxed && call->request->from_own_user && !has_injector) {
         err_set(err, &ERR_CONFLICT,
                 "a sandbox needs the broker's own injector, and injector.listen is null");
-        return fail_hint(err, "Use --no-sandbox, which goes through injector.advertise_url.");
+        return fail_hint(err, "Set LOCUM_URL, to use a remote injector on this machine. Or use "
+                              "--no-sandbox, which goes through injector.advertise_url.");
     }
     return call_write(call, &txn, err) &&
            token_create(call, txn, sandboxed ? USE_SANDBOX : USE_RUN, &reply, err) &&

@@ -107,12 +107,9 @@ static bool handle_run(struct call *call, struct err *err)
         !read_options(call, &arena, &options, err) || !call_members(call, &request, err) ||
         !add_default_subject(call->rest[0], request, err) || !daemon_connect(&api, err))
         return false;
-    if (options.sandboxed && api.url) {
-        err_set(err, &ERR_NOT_SUPPORTED,
-                "the sandbox needs the local daemon, and LOCUM_URL is set");
-        return fail_hint(err, "Unset it, or confine the command yourself and give it what "
-                              "'locum token issue --format env' prints.");
-    }
+    /* A sandbox hides this machine's Locum, whichever broker it uses, and stubs are kept there. */
+    if (api.url && !paths_find(&api.paths, err) && options.sandboxed)
+        return false;
     options.token_request = request;
     return run_command(&api, &options, &call->exit_status, err);
 }

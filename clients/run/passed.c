@@ -138,7 +138,7 @@ bool passed_collect(const struct api *api, const json_t *token, const struct wor
         values[i] = slice_of(strchr(gathered.items[i], '=') + 1);
     for (size_t i = 0; i < GIT_IDENTITY_KEYS; i++)
         values[gathered.count + i] = slice_of(identity.values[i]);
-    return matches_find(api, values, count, &matches, err) &&
+    return (!api_may_match(api) || matches_find(api, values, count, &matches, err)) &&
            keep_harmless(&gathered, &matches, token, out, err) &&
            environment_set(out, "HOME", slice_of(workspace->home), err) &&
            environment_set(out, "PWD", slice_of(workspace->folder), err) &&

@@ -2,6 +2,7 @@
 
 #include "clients/match.h"
 #include "clients/output.h"
+#include "clients/run/beside.h"
 #include "clients/run/summary.h"
 #include "clients/text.h"
 #include "common/clock.h"
@@ -59,6 +60,15 @@ static void take_lock(struct session *session)
                       err.message);
 }
 
+/* What a daemon would have done: a sandbox needs Locum's folders. */
+static bool prepare_remote(struct session *session, struct err *err)
+{
+    const struct api *api = session->api;
+
+    return !api->url || !session->options->sandboxed ||
+           (beside_find(&api->paths, &session->run_socket, err) && paths_create(&api->paths, err));
+}
+
 bool session_start(struct session *session, const char *folder, const char *revision,
                    struct err *err)
 {
@@ -71,11 +81,14 @@ bool session_start(struct session *session, const char *folder, const char *revi
 
     if (json_object_update(request, run) != 0)
         return fail_memory(err);
-    if (!signals_hold(&session->signals, err) ||
+    if (!prepare_remote(session, err) || !signals_hold(&session->signals, err) ||
         !make_bundle(session->api, &session->bundle, err) ||
         !api_call(session->api, "POST", RUNS, request, &session->token, err))
         return false;
     take_lock(session);
+    /* Not the answer's run_socket itself: JSON cannot spell every path. */
+    if (!session->api->url && !json_is_null(json_object_get(session->token, "run_socket")))
+        session->run_socket = session->api->paths.run_socket;
     return true;
 }
 
@@ -84,12 +97,18 @@ bool session_tether(struct session *session, const struct handover_sockets *sock
 {
     const char *token;
 
-    if (session->api->url || json_is_null(json_object_get(session->token, "run_socket")))
+    if (!session->run_socket)
         return true;
     if (!json_need_string(session->token, "token", &token, err))
         return fail_context(err, "the broker's answer");
-    /* Not the answer's run_socket: JSON cannot spell every path. */
-    return tether_open(session->api->paths.run_socket, token, sockets, &session->tether, err);
+    if (tether_open(session->run_socket, token, sockets, &session->tether, err))
+        return true;
+    if (!session->api->url)
+        return fail_hint(err, "Check 'locum status'. After an upgrade, run 'locum stop' first.");
+    return fail_hint(err,
+                     "The one at %s must have joined the broker at LOCUM_URL, and be enrolled "
+                     "for the run's scopes.",
+                     session->run_socket);
 }
 
 bool session_interrupted(const struct session *session, int *exit_status)
@@ -168,7 +187,7 @@ static void summarise(const struct session *session, json_t *ending, const json_
 {
     struct err err;
 
-    if (session->options->summary == SUMMARY_JSON &&
+    if (session->options->summary == SUMMARY_JSON && api_may_match(session->api) &&
         !mask_changed_paths(session->api, json_object_get(ending, "changed_paths"), &err)) {
         print_warning("the changed paths are left out: %s", err.message);
         json_object_del(ending, "changed_paths");

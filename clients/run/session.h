@@ -10,6 +10,7 @@
 struct session {
     const struct api *api;
     const struct run_options *options;
+    const char *run_socket; /* NULL: no injector here is told of the run */
     struct held_signals signals;
     struct bundle bundle;
     json_t *token; /* the broker's answer; NULL until it has started */
@@ -23,7 +24,7 @@ struct session {
 MUST_USE bool session_start(struct session *session, const char *folder, const char *revision,
                             struct err *err);
 
-/* As tether_open. A remote broker has no injector here, and then it does nothing. */
+/* As tether_open. With no run_socket it does nothing. */
 MUST_USE bool session_tether(struct session *session, const struct handover_sockets *sockets,
                              struct err *err);
 

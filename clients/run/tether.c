@@ -55,8 +55,7 @@ bool tether_open(const char *socket_path, const char *token, const struct handov
     if (hand_over(out, FIRST_ANSWER_MS, err))
         return true;
     tether_close(out);
-    err_add_context(err, "the injector did not take the run");
-    return fail_hint(err, "Check 'locum status'. After an upgrade, run 'locum stop' first.");
+    return fail_context(err, "the injector did not take the run");
 }
 
 /* An offer is never given up on, since the injector would take that for the end of the run. */

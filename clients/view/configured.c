@@ -1,6 +1,8 @@
-/* The files and programs that config.json names. The broker reads and runs them, outside. */
+/* The files and programs that config.json and Locum's variables name. Locum reads and runs them,
+ * outside. */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "clients/output.h"
 #include "clients/view/internal.h"
@@ -104,15 +106,54 @@ static bool guard_source(struct view *view, struct slice mountinfo, const struct
            guard_command(view, source->command, source->search_path, err);
 }
 
+/* What `locum` showed its broker. A pipe with no name has been read to its end. */
+static bool hide_login(struct view *view, struct slice mountinfo, const char *variable,
+                       bool is_renewed, struct err *err)
+{
+    const char *named = getenv(variable), *path;
+    char real[PATH_MAX];
+    struct stat file, input;
+    bool stays_shown = false;
+
+    if (!named || !named[0])
+        return true;
+    if (!path_absolute(named, NULL, &view->plan.arena, &path, err))
+        return fail_context(err, "%s", variable);
+    if (stat(path, &file) != 0)
+        return true;
+    if (S_ISREG(file.st_mode) && fstat(STDIN_FILENO, &input) == 0 && input.st_dev == file.st_dev &&
+        input.st_ino == file.st_ino) {
+        err_set(err, &ERR_INVALID, "the command's input is the file of %s", variable);
+        return fail_hint(err, "It could read that. Name the file itself, or pipe it in.");
+    }
+    if (!realpath(path, real))
+        return true;
+    return (!is_renewed || hide_folder_of(view, path, &stays_shown, err)) &&
+           hide_everywhere(view, mountinfo, path, MISSING_IGNORE, err);
+}
+
+static bool protect_roots(struct view *view, const char *named, struct err *err)
+{
+    const char *path;
+
+    return !named || (path_absolute(named, NULL, &view->plan.arena, &path, err) &&
+                      plan_protect(&view->plan, path, MISSING_IGNORE, NULL, err));
+}
+
 bool configured_hide(struct view *view, struct slice mountinfo, struct err *err)
 {
     OWNED(config_free) struct config config = { 0 };
 
-    if (!config_load(view->request->paths, &config, err))
+    if (!config_load(view->request->paths, &config, err) ||
+        !hide_login(view, mountinfo, "LOCUM_KEY_FILE", false, err) ||
+        !hide_login(view, mountinfo, "LOCUM_OIDC_TOKEN_FILE", true, err) ||
+        !protect_roots(view, view->request->api->ca_file, err) ||
+        !protect_roots(view, config.join.ca_file, err))
         return false;
 
-    const char *keys[] = { config.store.key_file, config.store.passphrase_file,
-                           config.broker.key_file };
+    const char *keys[] = { config.store.key_file,    config.store.passphrase_file,
+                           config.broker.key_file,   config.link.key_file,
+                           config.injector.key_file, config.join.key_file };
 
     for (size_t i = 0; i < COUNT(keys); i++) {
         if (!hide_everywhere(view, mountinfo, keys[i], MISSING_FILE, err))

@@ -44,6 +44,26 @@ bool is_env_file_name(const char *name)
            slice_is(text, ".envrc");
 }
 
+static bool is_template(const char *path)
+{
+    struct slice text = slice_of(path);
+
+    return slice_ends(text, S(".example")) || slice_ends(text, S(".sample")) ||
+           slice_ends(text, S(".template"));
+}
+
+static bool withhold_unsearched(struct view *view, const char *path, struct err *err)
+{
+    const struct mount *cover = plan_cover(&view->plan, path);
+
+    if (is_template(path) || (cover->granted && strcmp(cover->path, path) == 0))
+        return true;
+    print_warning("%s will look empty: with LOCUM_URL it cannot be searched for secrets. To show "
+                  "it as it is, name it with --read",
+                  path);
+    return plan_add(&view->plan, (struct mount){ .path = path, .kind = MOUNT_EMPTY_FILE }, err);
+}
+
 static bool load(struct view *view, struct env_files *files, const char *named, struct err *err)
 {
     OWNED(buf_free) struct buf bytes = BUF(MATCH_TEXT_MAX_LEN);
@@ -61,6 +81,8 @@ static bool load(struct view *view, struct env_files *files, const char *named, 
     }
     if (!map_add(&files->seen, slice_of(route.path), files))
         return fail_memory(err);
+    if (!api_may_match(view->request->api))
+        return withhold_unsearched(view, route.path, err);
 
     struct env_file *file = &files->items[files->count];
 

@@ -95,6 +95,9 @@ static const char *const in_system[] = {
     "etc/kubernetes",
     "etc/rancher",
     "etc/locum",
+    "etc/locum-injector",
+    "run/locum",
+    "run/locum-injector",
     "run/docker*",
     "run/containerd",
     "run/podman",
@@ -105,6 +108,8 @@ static const char *const in_system[] = {
     "run/secrets",
     "var/lib/docker",
     "var/lib/locum",
+    "var/lib/locum-injector",
+    "var/lib/locum-key",
     "var/lib/lxd",
     "var/snap/lxd/common/lxd",
 };
@@ -134,8 +139,6 @@ static const char *const path_variables[] = {
     "GOOGLE_APPLICATION_CREDENTIALS",
     "GH_CONFIG_DIR",
     "NETRC",
-    "LOCUM_KEY_FILE",
-    "LOCUM_OIDC_TOKEN_FILE",
 };
 
 /* The host runs these unasked. They matter only when the home folder is writable. */

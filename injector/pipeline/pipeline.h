@@ -20,6 +20,7 @@ struct services {
     struct link_lanes *lanes;
     struct lease *lease;
     struct broker_ports *broker_ports; /* NULL in a broker's own injector */
+    bool takes_others_runs;            /* the run socket's folder decides who may connect */
 };
 
 struct pipeline {

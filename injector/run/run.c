@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "injector/errors.h"
 #include "injector/net/watch.h"
 #include "injector/pipeline/refusal.h"
 #include "injector/run/ports.h"
@@ -81,7 +82,7 @@ static void report_end(struct run *run)
     run->report_count++;
     task_init(&run->reported, on_reported);
     run->report = link_call_start(run->pipeline->services->lanes, LANE_GRANTS, "abandon",
-                                  json_pack("{ss}", "run_id", run->sandbox->id),
+                                  json_pack("{ss}", "token_id", run->sandbox->id),
                                   run->pipeline->loop, &run->reported);
     run->stage = run->report ? RUN_REPORTING : RUN_UNREPORTED;
 }
@@ -110,7 +111,7 @@ static bool check_token(const struct run *run, struct err *err)
 {
     const struct grant *grant = run->grant;
 
-    if (!grant->token) {
+    if (!grant->token || grant->refusal == &ERR_OUTSIDE_ENROLMENT) {
         describe_token_refusal(grant->refusal, err);
         return false;
     }
@@ -192,11 +193,17 @@ static void on_tick(struct ticker *ticker)
         report_end(run);
 }
 
+static bool is_admitted(const struct services *services, int connection)
+{
+    uid_t peer;
+
+    return services->takes_others_runs || (unix_peer_uid(connection, &peer) && peer == geteuid());
+}
+
 void run_open(struct pipeline *pipeline, int connection)
 {
     struct run *run = calloc(1, sizeof(*run));
     struct err err;
-    uid_t peer;
 
     if (!run) {
         close(connection);
@@ -207,7 +214,7 @@ void run_open(struct pipeline *pipeline, int connection)
     run->opened_ms = pipeline->loop->now_ms;
     task_init(&run->checked, on_checked);
     ticker_start(pipeline->loop, &run->ticker, on_tick);
-    if (!unix_peer_uid(connection, &peer) || peer != geteuid() ||
+    if (!is_admitted(pipeline->services, connection) ||
         !watch_start(pipeline->loop, connection, on_offer, run, &run->watch, &err))
         dispose(run);
 }

@@ -123,10 +123,11 @@ def test_a_summary_masks_the_value_of_a_secret_that_the_run_does_not_hold(shared
     assert (refusal["path"], refusal["remedy"]) == ("/" + "*" * len(value), None)
 
 
-def test_an_agent_has_its_own_unconfined_runs_alone(shared):
+def test_an_agent_has_its_own_runs_alone(shared):
     key = add_identity(shared, "ci", "agent", scopes=["api:read"])
     body = {"scopes": ["api:read"], "command": ["a"], "sandboxed": True}
-    refused(shared.call("POST", "/v1/runs", body, key=key), 403, "forbidden", "admin socket")
+    confined = shared.api("POST", "/v1/runs", body, key=key)
+    assert confined["run_socket"] is None
     for foreign in (start(shared, "api"), shared.issue("api")):
         refused(shared.call("POST", f"/v1/runs/{foreign.id}/end", key=key), 404, "not_found")
     refused(shared.call("POST", f"/v1/runs/{foreign.id}/end"), 404, "not_found", "not a run's")

@@ -59,7 +59,7 @@ def test_only_an_enrolled_key_opens_the_port(module_locum, keys, free):
     [
         ("/link/v2/hello", {}, (400, "link_version")),
         ("/v1/status", {}, (404, "not_found")),
-        ("abandon", {"run_id": "tok_a"}, (403, "forbidden")),
+        ("abandon", {}, (400, "invalid_request")),
         ("lease", {"applied": -2}, (400, "invalid_request")),
         ("lease", {"problem": "x" * 512}, (400, "invalid_request")),
         ("lease", [], (400, "invalid_request")),
@@ -106,6 +106,7 @@ def test_a_limited_enrolment_gets_nothing_for_a_token_outside_it(module_locum, f
         ("agent", {"credential": token.string, **whoami}),
         ("spend", {"claims": [inside, {"token_id": token.id}]}),
         ("hold", hold),
+        ("abandon", {"token_id": token.id}),
         ("give-back", {"id": approval["id"], "request_id": "req_1"}),
     ]:
         status, problem = limited.post(route, body)
@@ -215,3 +216,16 @@ def test_the_links_port_cannot_be_dialled(module_locum, keys):
 def test_mistakes_in_the_settings_are_named(locum, link, words):
     locum.configure("link", link)
     assert words in failed_start(locum)
+
+
+def test_an_enrolment_abandons_only_runs_within_its_scopes(module_locum, limited):
+    def run(scope):
+        return module_locum.api("POST", "/v1/runs", {"scopes": [scope], "command": ["a"]})["id"]
+
+    for token_id, status, state in [
+        (run("bank"), 403, "active"),
+        (module_locum.issue("api").id, 200, "active"),
+        (run("api"), 200, "revoked"),
+    ]:
+        assert limited.post("abandon", {"token_id": token_id})[0] == status
+        assert module_locum.api("GET", f"/v1/tokens/{token_id}")["state"] == state

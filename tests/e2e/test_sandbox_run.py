@@ -149,15 +149,6 @@ def test_any_command_line_fits_the_record(shared):
     assert last_end(shared)["command"][3:] == ["?", words[1], "[2 more words]"]
 
 
-def test_the_sandbox_needs_the_local_daemon(shared):
-    key = shared.cli("identity", "add", "ci", "--role", "agent", "--scope", "api:read").stdout
-    (shared.work / "ci.key").write_text(key)
-    remote = {"LOCUM_URL": shared.status()["api_url"], "LOCUM_KEY_FILE": "ci.key"}
-    result = shared.cli(*RUN, "touch", "ran", env=remote, check=False)
-    assert (result.returncode, (shared.work / "ran").exists()) == (1, False)
-    assert "token issue --format env" in result.stderr
-
-
 def test_a_profile_saves_flags_and_the_command_line_adds_to_them(shared):
     (shared.root / "user/todo").write_text("rest ")
     profile = {

@@ -54,6 +54,20 @@ def run_ci_job(machine, shop):
     shop.check_answer(machine.out(f"{job}\n. ./agent.env; {curl}"))
 
 
+def run_sandboxed_job(machine, shop):
+    """As a user of its own, with the identity of run_ci_job. It stops the injector."""
+    # bubblewrap can mount a /proc only where one is fully in view.
+    machine.sh("mount -t proc proc /mnt; useradd -m runner; install -d -o runner /srv/job")
+    machine.write("/srv/job/agent", f"{CURL}; cat /etc/locum-injector/* 2>/dev/null; true")
+    job = """cd /srv/job; sudo -u runner LOCUM_URL=https://locum.example.com:8641 \
+        locum run --oidc-token-file /job.jwt --scope shop -- sh agent"""
+    assert "group locum-run" in machine.sh(job, check=False).stderr
+    machine.sh("usermod -aG locum-run runner; systemctl restart locum-injector")
+    shop.check_answer(machine.out(job))
+    machine.sh("systemctl stop locum-injector")
+    assert "Start locum-injector.service" in machine.sh(job, check=False).stderr
+
+
 def test_a_server_serves_other_machines(machine, shop):
     start, serve, use = commands("One server")
     machine.sh(start)
@@ -80,8 +94,8 @@ def test_a_fleet_runs_the_main_job(machine, shop, postgres):
         lambda: machine.sh("curl -f localhost:8645/readyz", check=False).returncode == 0, "a lease"
     )
     run_ci_job(machine, shop)
-    machine.sh("systemctl stop locum-injector")
+    run_sandboxed_job(machine, shop)
     assert machine.show("locum-injector", "Result") == "success"
-    assert shop.audited_calls() == 1
+    assert shop.audited_calls() == 2
     machine.sh(commands("Backup")[0])
     machine.sh("test ! -e /var/lib/locum/store.db; test -s /var/backups/locum/*.db")
