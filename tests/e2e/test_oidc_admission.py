@@ -3,11 +3,12 @@
 import hmac
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from contract import checked, refused
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from harness import wait_until
 from harness.clock import Clock
 from harness.jwts import rsa_key
 from harness.mock import Mock
@@ -164,6 +165,23 @@ def test_keys_follow_the_issuer_and_outlast_a_short_outage(locum, issuer):
     issuer.status = 200
     clock.jump(6)
     assert who(locum, new) == "ci"
+
+
+def test_a_withdrawn_key_does_not_slip_in_while_the_keys_are_fetched(locum, issuer):
+    clock = Clock(locum)
+    issuer.trust()
+    stolen = issuer.token(exp=int(time.time()) + 86400)
+    assert who(locum, stolen) == "ci"
+    issuer.keys = {"two": ec.generate_private_key(ec.SECP256R1())}
+    issuer.gate.clear()
+    clock.jump(301)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(who, locum, stolen)
+        wait_until(lambda: len(issuer.asked) > len(FETCH), "the fetch to begin")
+        second = pool.submit(who, locum, stolen)
+        wait([second], timeout=0.3)  # time to get it wrong
+        issuer.gate.set()
+        assert (first.result(), second.result()) == (401, 401)
 
 
 @pytest.mark.parametrize(

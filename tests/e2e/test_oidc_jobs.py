@@ -120,6 +120,37 @@ def test_a_renewal_key_reaches_its_token_and_descendants_alone(locum, issuer):
     assert (state(locum, child.id), state(locum, sibling.id)) == ("revoked", "active")
 
 
+def test_a_renewal_key_ends_a_day_after_its_token(locum, issuer):
+    clock = Clock(locum)
+    prepare(issuer)
+    locum.api("PATCH", "/v1/scopes/api", {"max_lifetime_seconds": 3600})
+    token = issue(locum, issuer.token())
+    key, path = token["renewal_key"], f"/v1/tokens/{token.id}"
+    clock.jump(86400)
+    assert locum.api("GET", path, key=key)["state"] == "expired"
+    clock.jump(3601)
+    refused(locum.call("GET", path, key=key), 401, "unauthenticated", "expired")
+    assert locum.call("POST", "/v1/tokens", {"parent_id": token.id}, key=key).status == 401
+    assert locum.audit(type="token.denied") == []
+
+
+def test_any_claims_that_are_admitted_can_be_audited(locum, issuer):
+    prepare(issuer)
+    odd = {
+        "sub": "\x1b[2J\u2028'\"\\" + "\U0001f600" * 100,
+        "deep": json.loads("[" * 7 + "]" * 7),
+        "numbers": [0.1, 1e300, -(2**63)],
+        "padding": "x" * 9000,
+    }
+    issue(locum, issuer.token(**odd))
+    assert locum.call("GET", "/v1/whoami", key=issuer.token(**odd, aud="other")).status == 401
+    for kind in ("token.issued", "oidc.denied"):
+        (event,) = locum.audit(type=kind)
+        assert {name: event["claims"][name] for name in odd} == odd
+    assert "\x1b" not in locum.cli("audit", "list").stdout
+    locum.cli("audit", "verify")
+
+
 def test_jobs_that_share_an_identity_are_kept_apart(locum, issuer):
     prepare(issuer)
     mine, theirs = issuer.token(), issuer.token()

@@ -1,10 +1,14 @@
 """SIGTERM lets open requests finish, in a broker and in a remote injector alike."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
+import time
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from harness import TIMEOUT, Truncated, wait_until
@@ -30,7 +34,7 @@ def begin_drain(daemon):
 
 
 def test_open_requests_finish_and_idle_connections_close(daemon):
-    site = daemon.start(drain=FOR_EVER).site
+    site = daemon.shut_down_with(drain=FOR_EVER).start().site
     idle, idle_h2, silent = daemon.client(), daemon.h2_client(), daemon.dial()
     assert idle.get("/idle").status == idle_h2.get("/idle").status == 200
     waiting, slow = daemon.begin("/waiting")
@@ -67,17 +71,20 @@ def test_open_requests_finish_and_idle_connections_close(daemon):
 
 def test_a_slow_reader_gets_all_of_a_response_that_has_ended(daemon):
     body = b"x" * (8 << 20)
-    daemon.start(drain=FOR_EVER).site.api.handle(lambda exchange: exchange.respond(body))
+    daemon.shut_down_with(drain=FOR_EVER).start().site.api.handle(
+        lambda exchange: exchange.respond(body)
+    )
     client = daemon.client()
     client.send(client.head("GET", "/"))
     response = client.read_response_head()
-    begin_drain(daemon)
+    daemon.signal(signal.SIGTERM)  # where the kernel's buffers hold it all, the daemon now exits
+    wait_until(lambda: is_refused(daemon.proxy), "the proxy port to close")
     assert client.read_body(response) == body
     assert daemon.wait_exit() == 0
 
 
 def test_a_token_can_be_revoked_during_a_drain(daemon):
-    site = daemon.start(drain=FOR_EVER).site
+    site = daemon.shut_down_with(drain=FOR_EVER).start().site
     client, _ = daemon.begin("/revoked")
     other, upstream = daemon.begin("/other", site.locum.issue("api"))
     begin_drain(daemon)
@@ -90,7 +97,7 @@ def test_a_token_can_be_revoked_during_a_drain(daemon):
 
 @pytest.mark.parametrize("second", [None, signal.SIGTERM, signal.SIGINT])
 def test_what_outlasts_the_drain_is_cut_and_audited(daemon, second):
-    site = daemon.start(drain=FOR_EVER if second else "200ms").site
+    site = daemon.shut_down_with(drain=FOR_EVER if second else "200ms").start().site
     client, upstream = daemon.begin("/endless")
     upstream.start_chunked()
     response = client.read_response_head()
@@ -104,9 +111,59 @@ def test_what_outlasts_the_drain_is_cut_and_audited(daemon, second):
     assert (record["outcome"], record["code"]) == ("cut", "broker_unavailable")
 
 
+def test_it_serves_on_until_a_load_balancer_has_noticed(daemon):
+    site = daemon.shut_down_with(delay=FOR_EVER, drain=FOR_EVER).start().site
+    daemon.signal(signal.SIGTERM)
+    daemon.wait_unready("is stopping")
+    assert daemon.client(site.locum.issue("api")).get().status == 200
+    client, _ = daemon.begin("/open")
+    daemon.signal(signal.SIGTERM)
+    assert client.read_response().refusal == (503, "broker_unavailable")
+    assert daemon.wait_exit() == 0
+
+
+def test_the_drain_follows_the_delay(daemon):
+    daemon.shut_down_with(delay="300ms", drain=FOR_EVER).start()
+    client, upstream = daemon.begin("/open")
+    start = time.monotonic()
+    begin_drain(daemon)
+    assert time.monotonic() - start > 0.29
+    upstream.respond()
+    assert client.read_response().status == 200
+    assert daemon.wait_exit() == 0
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+def test_a_broker_with_no_injector_finishes_the_calls_that_have_begun(locum, finishes):
+    locum.configure("injector.listen", None)
+    locum.configure("injector.advertise_url", "https://proxy.test")
+    locum.configure("shutdown.drain", FOR_EVER if finishes else "200ms")
+    key = locum.api("POST", "/v1/identities", {"name": "ops", "role": "admin"})["key"]
+    url, body = urlsplit(locum.status()["api_url"]), b'{"name": "late", "role": "agent"}'
+    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+    with (
+        contextlib.closing(HTTPConnection(url.netloc, timeout=TIMEOUT)) as idle,
+        contextlib.closing(HTTPConnection(url.netloc, timeout=TIMEOUT)) as call,
+    ):
+        idle.request("GET", "/v1/whoami", None, headers)
+        idle.getresponse().read()
+        more = {"Content-Length": str(len(body)), "Expect": "100-continue"}
+        call.request("POST", "/v1/identities", None, headers | more)
+        assert call.sock.recv(1, socket.MSG_PEEK)  # the broker has the head
+
+        locum.signal("broker", signal.SIGTERM)
+        if finishes:
+            wait_until(lambda: is_refused((url.hostname, url.port)), "the API's port to close")
+            idle.request("GET", "/v1/whoami", None, headers)
+            assert idle.getresponse().status == 503
+            call.send(body)
+            assert json.load(call.getresponse())["name"] == "late"
+        assert locum.server.wait(TIMEOUT) == 0
+
+
 @pytest.mark.parametrize("draining", [False, True])
 def test_locum_stop_does_not_wait(own_site, draining):
-    daemon = Watched(own_site, "broker").start(drain=FOR_EVER)
+    daemon = Watched(own_site, "broker").shut_down_with(drain=FOR_EVER).start()
     client, _ = daemon.begin("/open")
     if draining:
         begin_drain(daemon)
@@ -119,7 +176,7 @@ def test_locum_stop_does_not_wait(own_site, draining):
 
 def test_a_signal_to_both_processes_is_one_signal(own_site):
     """As a service manager sends to a whole control group."""
-    daemon = Watched(own_site, "broker").start(drain=FOR_EVER)
+    daemon = Watched(own_site, "broker").shut_down_with(drain=FOR_EVER).start()
     client, upstream = daemon.begin("/open")
     begin_drain(daemon)
     os.kill(own_site.locum.pids[1], signal.SIGTERM)

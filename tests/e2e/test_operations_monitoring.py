@@ -164,7 +164,12 @@ def test_a_broker_answers_while_its_injector_hangs(broker):
     assert broker.scrape()["locum_broker_injector_restarts_total"] == 1
 
 
-def test_a_broker_answers_while_its_database_hangs(locum):
+def set_read_only(server, value):
+    server.sql("postgres", f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+    server.sql("postgres", "SELECT pg_reload_conf()")
+
+
+def test_a_broker_is_not_ready_while_its_database_hangs_or_is_read_only(locum):
     with Postgres() as server:
         on_database(locum, server.database())
         broker = Watched(Site(locum), "broker").start()
@@ -180,6 +185,13 @@ def test_a_broker_answers_while_its_database_hangs(locum):
         errors = "locum_broker_store_errors_total"
         wait_until(lambda: broker.scrape(whole=False)[errors], "an error")
         server.start()
+        broker.wait_ready()
+
+        # Open connections outlive this, as they do not a restart.
+        set_read_only(server, "on")
+        wait_until(lambda: "read-only" in locum.call("GET", "/v1/scopes").text, "a refused read")
+        broker.wait_unready("store")
+        set_read_only(server, "off")
         broker.wait_ready()
         locum.stop()
 
@@ -240,6 +252,6 @@ def test_json_logs_are_json_whatever_an_agent_sends(daemon):
 
 def test_a_mistake_in_the_settings_is_logged_as_json(locum):
     locum.configure("log.format", "json")
-    locum.configure("injector.drain", "2h")
+    locum.configure("shutdown.drain", "2h")
     entry = json.loads(locum.cli("serve", check=False).stderr)
     assert entry["level"] == "error" and "'drain'" in entry["message"]

@@ -42,6 +42,10 @@ class Watched:
         self.remote = Remote(self.locum) if kind == "injector" else None
         self._daemon = self.remote or self.locum
 
+    def shut_down_with(self, **settings: str) -> "Watched":
+        self._daemon.config["shutdown"] = settings
+        return self
+
     def start(self, env: Any = (), log: Any = (), **injector: Any) -> "Watched":
         self._daemon.env.update(env)
         self._daemon.config.update(metrics={"listen": "127.0.0.1:0"}, log=dict(log))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 import time
 import uuid
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 from .daemon import Locum
 from .jwts import rsa_key
 from .mock import Exchange
+from .process import TIMEOUT
 
 Key: TypeAlias = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
@@ -53,10 +55,13 @@ class WorkloadIssuer:
         self.discovery = {"issuer": ISSUER, "jwks_uri": f"{ISSUER}/keys"}
         self.status = 200
         self.asked: list[str] = []
+        self.gate = threading.Event()  # answers wait while it is clear
+        self.gate.set()
         locum.mock("ci.test").handle(self._serve)
 
     def _serve(self, exchange: Exchange) -> None:
         self.asked.append(exchange.request.target)
+        self.gate.wait(TIMEOUT)
         documents = {
             "/.well-known/openid-configuration": self.discovery,
             "/keys": {"keys": [public_jwk(key, kid) for kid, key in self.keys.items()]},
