@@ -22,6 +22,7 @@ struct lease {
     struct catalog *catalog;
     struct canaries *canaries;
     int64_t applied;          /* -1 at first */
+    bool wants_reset;         /* a store has gone back, and may use the same counters again */
     int64_t flush, flushed;   /* the last that was asked for, and that was honoured */
     struct failover failover; /* of a remote injector */
     _Atomic int64_t until_ms;
@@ -94,6 +95,7 @@ static bool spread_news(struct lease *lease, const json_t *answer, struct err *e
     if (news.counter < 0 || (!definitions && lease->applied < 0))
         return fail(err, &ERR_INVALID, "the lease lacks its counter or catalog");
     if (is_remote(lease) && news.counter < lease->applied) {
+        lease->wants_reset = true;
         err_set(err, &ERR_BROKER_UNAVAILABLE,
                 "the broker's store is behind, so it may not know of a revocation");
         return fail_hint(err, "All brokers must use one primary database. If it was replaced on "
@@ -112,6 +114,7 @@ static bool spread_news(struct lease *lease, const json_t *answer, struct err *e
     news.canaries = catalog ? canaries : lease->canaries;
     lease->setup.spread(lease->setup.context, &news);
     lease->applied = news.counter;
+    lease->wants_reset &= !news.reset;
     if (catalog) {
         catalog_free(&lease->catalog);
         canaries_free(&lease->canaries);
@@ -134,7 +137,8 @@ static bool renew(struct lease *lease, struct err *err)
 
     int64_t asked_at_ms = clock_steady_ms(), length_ms = 0;
     bool may_wait = !is_remote(lease) || failover_may_wait(&lease->failover);
-    json_t *applied = lease->applied < 0 ? json_null() : json_integer(lease->applied);
+    json_t *applied =
+        lease->applied < 0 || lease->wants_reset ? json_null() : json_integer(lease->applied);
 
     if (!link_post(lease->client, "lease",
                    json_pack("{so sI ss? sb ss}", "applied", applied, "flushed",

@@ -1,5 +1,6 @@
 """A remote injector whose brokers fail. Each is a gateway to one real broker."""
 
+import json
 import shutil
 import signal
 
@@ -110,6 +111,32 @@ def test_a_broker_that_is_behind_brings_back_no_grant(own_site, remote, gateways
     remote.wait_for_log(f"{second.url}: the broker's store is behind")
     wait_until(lambda: status_of(remote, token) == 503, "the lease to run out")
     assert len(own_site.api.requests) == 1
+
+
+def test_counters_that_a_store_uses_again_hide_no_revocation(own_site, remote, gateways):
+    locum, (first, second) = own_site.locum, gateways
+    locum.configure("injector.lease", "1m")
+    token = own_site.start()
+    second.answers = first.answers
+    remote.start()
+    locum.revoke(locum.issue("api"))
+    assert status_of(remote, token) == 200
+
+    first.faults["lease"] = second.faults["lease"] = first.answer_as_at_first
+    remote.wait_for_log("the broker's store is behind")
+    resolved = first.routes.count("resolve") + second.routes.count("resolve")
+    asked = []
+
+    def note(exchange):
+        asked.append(json.loads(exchange.request.body)["applied"])
+        first.relay(exchange)
+
+    # The counter is now the one that it has applied, but might stand for other changes.
+    first.faults["lease"] = second.faults["lease"] = note
+    wait_until(lambda: any(applied is not None for applied in asked), "a confirmation")
+    assert asked[0] is None
+    assert status_of(remote, token) == 200
+    assert first.routes.count("resolve") + second.routes.count("resolve") > resolved
 
 
 def test_cut_off_it_refuses_and_its_spool_arrives_once(own_site, remote, gateways):
