@@ -192,8 +192,12 @@ def test_reading_the_audit_collects_records(locum, pool):
 
 def test_a_reader_gives_up_on_a_silent_injector_only_once(locum):
     injector = joined(locum, prepare(locum, FOR_EVER))
-    (item,) = locum.api("GET", "/v1/injectors")["items"]
-    assert (item["instance"], item["state"]) == (injector.instance, "silent")
+
+    def is_silent():
+        (item,) = locum.api("GET", "/v1/injectors")["items"]
+        return (item["instance"], item["state"]) == (injector.instance, "silent")
+
+    wait_until(is_silent, "a reader to give up")
     roll_call = injector.await_news()["counter"]  # giving up causes one
     for _ in range(3):
         locum.audit()

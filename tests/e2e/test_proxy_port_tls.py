@@ -4,11 +4,11 @@ import os
 import ssl
 
 import pytest
-from harness import SANITIZED, WAYS_IN, Mock, Site, wait_until, websocket
+from harness import SANITIZED, WAYS_IN, Mock, Site, closed_port, wait_until, websocket
 from harness.client import client_context
 from harness.layer import Layer
 from harness.process import memory_bytes
-from harness.remote import Remote
+from harness.remote import Remote, reserve_port
 from harness.sandboxed import PYTHON, Sandboxed
 
 
@@ -174,6 +174,25 @@ def test_runs_and_secret_tests_need_no_tls_to_the_proxy(user_locum):
     locum.add_scope("self", allow=[f"http://{local}"])
     login = f"http://locum:{locum.issue('self').string}@{local}"
     assert "own ports" in locum.run("curl", "-sS", "--proxy", login, f"http://{local}/").stdout
+
+
+def test_the_plain_port_outlives_a_restart_unless_it_is_taken(locum):
+    locum.configure("injector.tls", tls_files(locum))
+    port, file = reserve_port(), locum.home / "local-port"
+
+    def start_with(text):
+        locum.stop()
+        file.write_text(text)
+        locum.start()
+        found = int(locum.status()["local_proxy_url"].rpartition(":")[2])
+        assert file.read_text() == str(found)
+        return found
+
+    assert start_with(str(port)) == port
+    with closed_port() as taken:
+        assert start_with(str(taken)) != taken
+    assert "--no-sandbox must be started again" in locum.log()
+    assert start_with("junk") > 0
 
 
 def test_a_remote_injector_has_it_too_and_checks_its_files(own_site):

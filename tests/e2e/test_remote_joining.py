@@ -36,6 +36,19 @@ def test_a_token_outside_its_enrolment_is_told_so(own_site):
     assert not own_site.api.accepted
 
 
+@pytest.mark.parametrize("advertised", [None, "https://pool.test:8642"])
+def test_a_child_token_leads_back_to_the_injector_that_was_asked(own_site, remote, advertised):
+    own_site.locum.configure("injector.advertise_url", "https://elsewhere.test:8642")
+    if advertised:
+        remote.config["injector"]["advertise_url"] = advertised
+    token = own_site.start()
+    client = remote.start().client(None, ".locum", "base")
+    client.record = False
+    child = client.request("POST", "/v1/tokens", bearer(token.string), b"{}").json()
+    assert child["proxy_url"] == (advertised or remote.proxy_url())
+    assert child["env"]["HTTPS_PROXY"].endswith(child["proxy_url"].partition("//")[2])
+
+
 def test_help_version_and_usage(remote):
     assert "--enrol NAME" in remote.run("--help").stdout
     assert remote.run("--version").stdout.split()[1] in remote.locum.cli("--version").stdout

@@ -14,10 +14,16 @@ from .client import Client, client_context
 from .daemon import Locum, Token
 from .process import TIMEOUT, wait_until
 
+_reservations: list[socket.socket] = []
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+
+def reserve_port() -> int:
+    """One that a daemon can listen on, and that the system gives to nobody who asks for any."""
+    holder = socket.socket()
+    _reservations.append(holder)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return int(holder.getsockname()[1])
 
 
 def open_link(locum: Locum, host: str = "127.0.0.1", port: int = 0) -> str:
@@ -25,7 +31,7 @@ def open_link(locum: Locum, host: str = "127.0.0.1", port: int = 0) -> str:
     link = locum.config.setdefault("link", {})
     if "listen" not in link:
         assert not locum.pids, "open the link before the daemon starts"
-        link["listen"] = f"{host}:{port or free_port()}"
+        link["listen"] = f"{host}:{port or reserve_port()}"
     if "tls" not in link:
         pem = str(locum.ca.issue(link["listen"].rpartition(":")[0], "localhost"))
         link["tls"] = {"cert_file": pem, "key_file": pem}
