@@ -21,6 +21,7 @@ FETCH = ["/.well-known/openid-configuration", "/keys"]
 
 @pytest.fixture
 def issuer(locum):
+    locum.configure("injector.listen", None)
     return WorkloadIssuer(checked(locum))
 
 

@@ -121,6 +121,7 @@ def test_a_renewal_key_reaches_its_token_and_descendants_alone(locum, issuer):
 
 
 def test_a_renewal_key_ends_a_day_after_its_token(locum, issuer):
+    locum.configure("injector.listen", None)
     clock = Clock(locum)
     prepare(issuer)
     locum.api("PATCH", "/v1/scopes/api", {"max_lifetime_seconds": 3600})

@@ -136,7 +136,6 @@ def test_the_drain_follows_the_delay(daemon):
 @pytest.mark.parametrize("finishes", [True, False])
 def test_a_broker_with_no_injector_finishes_the_calls_that_have_begun(locum, finishes):
     locum.configure("injector.listen", None)
-    locum.configure("injector.advertise_url", "https://proxy.test")
     locum.configure("shutdown.drain", FOR_EVER if finishes else "200ms")
     key = locum.api("POST", "/v1/identities", {"name": "ops", "role": "admin"})["key"]
     url, body = urlsplit(locum.status()["api_url"]), b'{"name": "late", "role": "agent"}'
