@@ -419,6 +419,10 @@ static void stop_serving(struct daemon *daemon)
     fd_close(&daemon->tcp_listener);
     if (daemon->link)
         supervisor_stop(&daemon->supervisor);
+    if (daemon->link_port) {
+        http_close_port(daemon->link_port);
+        lease_wake(daemon->broker.lease);
+    }
     http_stop(&daemon->link);
     http_stop(&daemon->link_port);
     fd_close(&daemon->link_listener);

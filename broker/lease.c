@@ -329,6 +329,11 @@ void lease_announce(struct lease *lease, int64_t counter)
         warden_wake(lease->warden);
 }
 
+void lease_wake(struct lease *lease)
+{
+    spread_news(lease);
+}
+
 static void settle_own(struct lease *lease, int64_t counter)
 {
     condvar_lock(&lease->state);

@@ -41,6 +41,9 @@ void lease_settle(struct lease *lease, int64_t counter);
 /* Tells the injectors of that change at once, but does not wait for them. */
 void lease_announce(struct lease *lease, int64_t counter);
 
+/* Has the renewals that are waiting for news answer now. */
+void lease_wake(struct lease *lease);
+
 /* Has the injectors deliver their finished records. False if any did not do so in time. */
 MUST_USE bool lease_flush(struct lease *lease);
 
