@@ -173,6 +173,14 @@ bool store_mint_claim(struct store_txn *txn, const char *secret_id, const char *
            (db_rows_ok(&rows, err) && fail(err, &ERR_CONFLICT, "another broker is minting it"));
 }
 
+bool store_mint_renew(struct store_txn *txn, const char *secret_id, const char *holder,
+                      int64_t until_ms, struct err *err)
+{
+    return db_run(txn->db,
+                  "UPDATE mint_claims SET until_ms = $3 WHERE secret_id = $1 AND holder = $2",
+                  DB_ARGS(DB_STRING(secret_id), DB_STRING(holder), DB_INT(until_ms)), err);
+}
+
 bool store_mint_release(struct store_txn *txn, const char *secret_id, const char *holder,
                         struct err *err)
 {

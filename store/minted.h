@@ -26,6 +26,10 @@ MUST_USE bool store_master_put(struct store_txn *txn, const char *secret_id, con
 /* Claims need no audit event. ERR_CONFLICT while another holder's has not run out. */
 MUST_USE bool store_mint_claim(struct store_txn *txn, const char *secret_id, const char *holder,
                                int64_t now_ms, int64_t until_ms, struct err *err);
+
+/* These two do nothing unless holder still has the claim. */
+MUST_USE bool store_mint_renew(struct store_txn *txn, const char *secret_id, const char *holder,
+                               int64_t until_ms, struct err *err);
 MUST_USE bool store_mint_release(struct store_txn *txn, const char *secret_id, const char *holder,
                                  struct err *err);
 

@@ -1,6 +1,7 @@
 #include "broker/mint/flight.h"
 
 #include "broker/document.h"
+#include "broker/mint/keepalive.h"
 #include "broker/redact.h"
 #include "broker/source.h"
 #include "broker/stats.h"
@@ -8,10 +9,11 @@
 #include "store/audit.h"
 #include "store/grant.h"
 
-/* A broker that is lost holds up the others for this long. Minting twice does no harm, unless it
- * spends a refresh token: that claim outlasts any issuer's answer, and a database's restart. */
-#define CLAIM_MS (15 * SECOND_MS)
-#define REFRESH_CLAIM_MS (5 * MINUTE_MS)
+/* A claim also runs out while the database is away. Minting twice does no harm, unless it spends a
+ * refresh token: that claim is taken over only once the store has answered for this many tries in
+ * a row, in which a holder that lives would have renewed it. */
+#define TRIES_BEFORE_TAKEOVER 20
+#define CLAIM_RETRY_MS 500
 #define MAX_LIFETIME_MS (30 * DAY_MS)
 #define COMMIT_RETRY_MS SECOND_MS
 #define MASKED_MIN_LEN 6
@@ -27,6 +29,7 @@ struct flight {
     enum mint_cause cause;
     struct secret *secret;
     json_t *master; /* as the minter had them */
+    struct keepalive keepalive;
     struct mint_result result;
     int64_t ended_at_ms;
     bool ok;
@@ -35,6 +38,7 @@ struct flight {
 
 static void flight_free(struct flight *flight)
 {
+    keepalive_stop(&flight->keepalive);
     secret_free(&flight->secret);
     json_release(&flight->master);
     mint_result_free(&flight->result);
@@ -75,7 +79,7 @@ static bool may_spend_refresh_token(const struct flight *flight)
 }
 
 /* Leaves the cause MINT_NOT_DUE if there is nothing to do: the wish may be older than a mint. */
-static bool claim(struct flight *flight, struct err *err)
+static bool try_claim(struct flight *flight, bool has_waited, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(json_release) json_t *row = NULL;
@@ -99,9 +103,27 @@ static bool claim(struct flight *flight, struct err *err)
     /* If they cannot be read, that is the mint's failure, and requests are told of it. */
     flight->ok = store_master_get(txn, flight->secret_id, &flight->master, &flight->why);
 
-    int64_t until_ms = now_ms + (may_spend_refresh_token(flight) ? REFRESH_CLAIM_MS : CLAIM_MS);
-    return store_mint_claim(txn, flight->secret_id, base->holder, now_ms, until_ms, err) &&
-           store_commit(&txn, err);
+    int64_t lapsed_by_ms = has_waited || !may_spend_refresh_token(flight) ? now_ms : 0;
+    return store_mint_claim(txn, flight->secret_id, base->holder, lapsed_by_ms,
+                            now_ms + MINT_CLAIM_MS, err) &&
+           store_commit(&txn, err) &&
+           keepalive_start(&flight->keepalive, base->store, flight->secret_id, base->holder, err);
+}
+
+/* Waits while another broker has the claim. */
+static bool claim(struct flight *flight, struct err *err)
+{
+    for (unsigned tries = 0; !atomic_load(&flight->base->stopping); tries++) {
+        if (try_claim(flight, tries >= TRIES_BEFORE_TAKEOVER, err))
+            return true;
+        if (err->kind != &ERR_CONFLICT)
+            return false;
+        flight->cause = MINT_NOT_DUE;
+        secret_free(&flight->secret);
+        json_release(&flight->master);
+        clock_sleep_ms(CLAIM_RETRY_MS);
+    }
+    return true;
 }
 
 /* Minting. */
@@ -343,8 +365,6 @@ bool flight_run(struct mint_base *base, const struct mint_wish *wish, int64_t *c
     struct err err;
 
     if (!claim(&flight, &err)) {
-        if (err.kind == &ERR_CONFLICT)
-            return true;
         log_failure(LOG_WARNING, "cannot start to mint", &err);
         return false;
     }

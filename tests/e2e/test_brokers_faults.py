@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import fresh_secret, wait_until
+from harness.daemon import SANITIZED
 from harness.minting import OK
 from harness.postgres import Postgres
 from test_brokers import Pair, begin
@@ -34,21 +35,22 @@ def test_a_refresh_outlasts_a_restart_of_the_database(own_postgres, make_locum):
     assert pair.issuer.calls[1]["refresh_token"] == pair.issuer.refresh_tokens[1]
 
 
-@pytest.mark.parametrize(("grant", "seconds"), [("client_credentials", 15), ("device_code", 300)])
-def test_the_claim_of_a_lost_broker_runs_out(make_locum, postgres, grant, seconds):
-    pair = Pair(make_locum, postgres).start()
-    minting = pair.minting.add(grant)
-    pair.issuer.answer_next(lambda exchange: exchange.close())
-    before = time.time()
-    minting.begin_held_at_issuer()
-    pair.a.signal("broker", signal.SIGKILL)
-    until = int(postgres.sql(pair.url, "SELECT until_ms FROM mint_claims")) / 1000
-    assert before - 1 < until - seconds <= time.time()
+def test_brokers_that_start_at_once_renew_an_old_root_once(make_locum, postgres):
+    if SANITIZED:
+        pytest.skip("libfaketime cannot be loaded with ASan")
+    pair = Pair(make_locum, postgres)
+    preload = pair.a.run("faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD").stdout.strip()
+    pair.a.env |= {"LD_PRELOAD": preload, "FAKETIME": "-3400d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    pair.a.start().stop()
+    del pair.a.env["LD_PRELOAD"]
+    earlier = pair.a.ca_file.read_text()
 
-    pair.issuer.gate.set()
-    waiter = begin(pair.b, minting.token)
-    postgres.sql(pair.url, f"UPDATE mint_claims SET until_ms = until_ms - {seconds * 1000}")
-    assert waiter.read_response().refusal == OK
+    pair.start()
+    assert (pair.a.log() + pair.b.log()).count("renewing the root certificate") == 1
+    assert pair.a.ca_file.read_text() == pair.b.ca_file.read_text() != earlier
+    pair.a.add_secret("api", "api.test")
+    token = pair.a.issue("api")
+    assert [broker.client(token).get().refusal for broker in pair.both] == [OK, OK]
 
 
 def test_both_prune_one_log(make_locum, postgres):

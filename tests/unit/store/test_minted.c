@@ -86,12 +86,34 @@ static void a_claim_excludes_others_until_it_ends(void **state)
     assert_ok(claim("first", 1102));
 }
 
+static void renew(const char *holder, int64_t until_ms)
+{
+    struct store_txn *txn = begin();
+
+    assert_ok(store_mint_renew(txn, "sec_a", holder, until_ms, &err) && store_commit(&txn, &err));
+}
+
+static void only_a_claim_that_is_held_can_be_renewed(void **state)
+{
+    (void)state;
+    assert_ok(claim("first", 1000));
+    renew("first", 2000);
+    renew("second", 9000);
+    assert_fails(claim("second", 1999), &ERR_CONFLICT, "another broker");
+    assert_ok(claim("second", 2000));
+
+    release("second");
+    renew("second", 9000);
+    assert_ok(claim("first", 2001));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_record_is_sealed_to_its_secret_and_narrowing),
         STORE_TEST(master_values_are_not_sealed_to_an_edited_definition),
         STORE_TEST(a_claim_excludes_others_until_it_ends),
+        STORE_TEST(only_a_claim_that_is_held_can_be_renewed),
     };
 
     return base_init() ? RUN_STORE_TESTS(tests) : 1;
