@@ -68,6 +68,7 @@ def test_a_server_that_is_down_gives_503_and_nothing_is_lost(locum, server, cras
     finally:
         server.start()
 
+    wait_until(lambda: locum.call("GET", "/v1/tokens").status == 200, "the store")
     assert len(locum.api("GET", "/v1/tokens")["items"]) == 2
     wait_until(lambda: locum.dial(fresh, via="absolute").get("/").status == 200, "the proxy")
     site.record("/before")

@@ -30,12 +30,13 @@ def find_programs() -> Path:
     return Path(initdb).resolve().parent
 
 
-def _roomy_memory() -> str | None:
-    """A database is hundreds of files, which a disk is slow to make and to remove."""
+def _scratch_parent() -> str | None:
+    """Memory, if there is room: a database is hundreds of files, which a disk is slow to make."""
     with contextlib.suppress(OSError):
         if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31:
             return "/dev/shm"
-    return None
+    # TMPDIR may be closed to the server's user, or too long for its socket.
+    return "/tmp" if os.access("/tmp", os.W_OK) else None
 
 
 def _name_in(url: str) -> str:
@@ -71,7 +72,7 @@ class Postgres:
         self.address, self.prefix = address, prefix
         self.port: int = port or self._reserved.getsockname()[1] or 5432
         self.password = secrets.token_hex(16)
-        self.root = Path(tempfile.mkdtemp(prefix="locum-pg-", dir=_roomy_memory()))
+        self.root = Path(tempfile.mkdtemp(prefix="locum-pg-", dir=_scratch_parent()))
         self.data = self.root / "data"
         self.process: subprocess.Popen[bytes] | None = None
         self._janitor = start_janitor(self.root)  # a server exits once its folder is gone
