@@ -103,8 +103,9 @@ static void add_command(const json_t *words, struct buf *out)
 
 static void format_detail(const json_t *event, struct buf *out)
 {
-    static const char *const keys[] = { "secret",  "secrets", "scope",       "scopes",  "canary",
-                                        "webhook", "holder",  "approval_id", "summary", "path" };
+    static const char *const keys[] = { "injector",    "secret",  "secrets", "scope",
+                                        "scopes",      "canary",  "webhook", "holder",
+                                        "approval_id", "summary", "path" };
     const json_t *after = json_object_get(event, "after");
 
     if (is_request(event)) {

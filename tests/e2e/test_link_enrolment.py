@@ -179,6 +179,7 @@ def test_a_real_injector_serves_its_scopes_and_explains_the_rest(own_site):
     found = [(item["name"], item["state"], item["scopes"]) for item in items]
     assert found[1:] == [("spare", "absent", None)] and found[0][::2] == ("edge", ["api"])
     assert "spare" in locum.cli("injector", "list").stdout
+    assert "injector=edge" in locum.cli("audit", "list", "--type", "injector.joined").stdout
 
     locum.configure("injector.advertise_url", remote.proxy_url())
     locum.restart()

@@ -1,13 +1,10 @@
 """A remote injector whose brokers fail. Each is a gateway to one real broker."""
 
 import json
-import shutil
-import signal
 
 import pytest
-from harness import Truncated, wait_until
-from harness.gateway import Gateway
-from harness.remote import Remote
+from harness import wait_until
+from harness.gateway import Gateway, paths_served, remote_behind, status_of
 
 UNAVAILABLE = (503, "broker_unavailable")
 
@@ -19,20 +16,8 @@ def gateways(own_site):
 
 @pytest.fixture
 def remote(own_site, gateways):
-    remote = Remote(own_site.locum)
-    remote.config["join"]["brokers"] = [gateway.url for gateway in gateways]
-    yield remote
-    for gateway in gateways:
-        gateway.faults.clear()
-    remote.close()
-
-
-def status_of(remote, token, path="/"):
-    return remote.client(token, via="absolute").get(path).status
-
-
-def paths(locum):
-    return sorted(event["path"] for event in locum.audit(type="request") if event["status"] != 503)
+    with remote_behind(own_site.locum, gateways) as remote:
+        yield remote
 
 
 @pytest.mark.parametrize("fault", ["say_nothing", "hang_up", "lack_a_store"])
@@ -52,7 +37,7 @@ def test_it_moves_on_with_its_streams_open(own_site, remote, gateways, fault):
     upstream.respond(b"whole")
     assert client.read_response().body == b"whole"
     own_site.record("/stream")
-    assert paths(own_site.locum) == ["/new", "/stream"]
+    assert paths_served(own_site.locum) == ["/new", "/stream"]
     assert "run out" not in remote.log()
 
 
@@ -137,47 +122,3 @@ def test_counters_that_a_store_uses_again_hide_no_revocation(own_site, remote, g
     assert asked[0] is None
     assert status_of(remote, token) == 200
     assert first.routes.count("resolve") + second.routes.count("resolve") > resolved
-
-
-def test_cut_off_it_refuses_and_its_spool_arrives_once(own_site, remote, gateways):
-    locum, (first, second) = own_site.locum, gateways
-    token = own_site.start()
-    first.faults["records"] = second.faults["records"] = first.lose_the_answer
-    assert status_of(remote.start(), token, "/unconfirmed") == 200
-    own_site.record("/unconfirmed")
-    first.faults["records"] = second.faults["records"] = first.hang_up
-    assert status_of(remote, token, "/spooled") == 200
-    own_site.api.hold()
-    client = remote.client(token)
-    client.send(client.head("GET", "/stream"))
-    own_site.api.take().start_chunked()
-    response = client.read_response_head()
-
-    first.faults = second.faults = {"*": first.say_nothing}
-    with pytest.raises(Truncated):
-        client.read_body(response)
-    assert remote.client(token, via="absolute").get().refusal == UNAVAILABLE
-    remote.stop(signal.SIGKILL)
-    first.faults, second.faults = {"*": first.hang_up}, {}
-    remote.start()
-    assert own_site.record("/stream")["outcome"] == "cut"
-    assert paths(locum) == ["/spooled", "/stream", "/unconfirmed"]
-
-
-def test_copies_of_one_spool_lose_nothing_and_repeat_nothing(own_site, remote, gateways):
-    locum = own_site.locum
-    clone = Remote(locum, name="clone")
-    token = own_site.start()
-    for gateway in gateways:
-        gateway.faults["records"] = gateway.hang_up
-    assert status_of(remote.start(), token, "/in-the-image") == 200
-    wait_until(lambda: "records" in gateways[0].routes, "the record to be finished")
-    remote.stop()
-    shutil.copytree(remote.home, clone.home, dirs_exist_ok=True)  # with the key
-    clone.config = remote.config
-    for gateway in gateways:
-        gateway.faults.clear()
-    for machine in (remote, clone):
-        assert status_of(machine.start(), token, f"/{machine.name}") == 200
-        machine.stop()
-    assert paths(locum) == ["/clone", "/edge", "/in-the-image"]

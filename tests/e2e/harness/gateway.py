@@ -1,16 +1,17 @@
 """What stands between a remote injector and a real broker's link, and can make either look ill."""
 
+import contextlib
 import http.client
 import json
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from .client import client_context
-from .daemon import Locum
+from .daemon import Locum, Token
 from .mock import Exchange, Mock
 from .process import TIMEOUT
-from .remote import open_link
+from .remote import Remote, open_link
 
 PASSED_ON = ("Authorization", "Locum-Instance", "Content-Type")
 
@@ -76,3 +77,22 @@ class Gateway(Mock):
 
     def lack_a_store(self, exchange: Exchange) -> None:
         exchange.respond(json.dumps({"code": "store_unavailable", "detail": "no database"}), 503)
+
+
+@contextlib.contextmanager
+def remote_behind(locum: Locum, gateways: Sequence[Gateway]) -> Iterator[Remote]:
+    """One that has yet to start, and that stops with the faults mended."""
+    remote = Remote(locum)
+    remote.config["join"]["brokers"] = [gateway.url for gateway in gateways]
+    yield remote
+    for gateway in gateways:
+        gateway.faults.clear()
+    remote.close()
+
+
+def status_of(remote: Remote, token: Token, path: str = "/") -> int:
+    return remote.client(token, via="absolute").get(path).status
+
+
+def paths_served(locum: Locum) -> list[str]:
+    return sorted(event["path"] for event in locum.audit(type="request") if event["status"] != 503)
