@@ -141,6 +141,7 @@ bool store_migrate(const char *path, const char *url, const struct unlock *unloc
         return false;
     if (has_store && file == path)
         return fail_occupied(err);
+    staging_sweep(path);
     if (!replica_open(file, path, unlock, NULL, &replica, err) ||
         !record_move(replica.store, path, actor, err) ||
         !store_audit_check(replica.store, &(struct audit_check){ 0 }, &out->log, &next, err) ||

@@ -1,5 +1,6 @@
 #include "store/staging.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -8,6 +9,8 @@
 #include <unistd.h>
 
 #include "store/db.h"
+
+#define INFIX ".partial-"
 
 static bool fail_taken(const char *path, struct err *err)
 {
@@ -23,7 +26,7 @@ bool staging_check_free(const char *path, struct err *err)
 bool staging_create(const char *target, struct staging *out, struct err *err)
 {
     char path[PATH_MAX];
-    int len = snprintf(path, sizeof(path), "%s.partial-XXXXXX", target);
+    int len = snprintf(path, sizeof(path), "%s" INFIX "XXXXXX", target);
 
     if (len < 0 || (size_t)len >= sizeof(path))
         return fail(err, &ERR_INVALID, "the path is longer than the system allows");
@@ -82,4 +85,24 @@ void staging_discard(struct staging *staging)
     if (staging->path[0])
         db_remove_files(staging->path);
     staging->path[0] = '\0';
+}
+
+void staging_sweep(const char *target)
+{
+    char prefix[PATH_MAX];
+    int len = snprintf(prefix, sizeof(prefix), "%s" INFIX, target);
+    char *slash = len > 0 && (size_t)len < sizeof(prefix) ? strrchr(prefix, '/') : NULL;
+
+    if (!slash)
+        return;
+    *slash = '\0';
+
+    DIR *folder = opendir(prefix);
+    if (!folder)
+        return;
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+        if (slice_starts(slice_of(entry->d_name), slice_of(slash + 1)))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+    closedir(folder);
 }

@@ -20,3 +20,6 @@ void staging_discard(struct staging *staging);
 
 /* Fails with ERR_CONFLICT if anything is at path. */
 MUST_USE bool staging_check_free(const char *path, struct err *err);
+
+/* Removes what killed processes left for target. The caller keeps out any that could be at work. */
+void staging_sweep(const char *target);

@@ -196,6 +196,8 @@ def test_an_interrupted_move_goes_on(locum, postgres, had_committed):
         locum.cli("store", "migrate")
     (name,) = data_files(locum)
     (locum.home / "data" / name).rename(locum.home / "data/store.db.migrating")
+    for ending in ("", "-journal"):
+        (locum.home / f"data/store.db.partial-abc123{ending}").write_text("its working copy")
     store = locum.config.pop("store")
     assert "was interrupted" in failed_start(locum)
 
