@@ -1,7 +1,5 @@
 #include "broker/monitor/probe.h"
 
-#include <errno.h>
-
 #include "broker/ca.h"
 #include "common/log.h"
 #include "common/x509.h"
@@ -40,12 +38,12 @@ static void *take_reading(void *argument)
         log_failure(LOG_WARNING, "a check of the store failed", &err);
     probe->was_failing = !result.ok;
 
-    pthread_mutex_lock(&probe->lock);
+    condvar_lock(&probe->state);
     probe->latest = result;
     probe->readings++;
     probe->is_running = false;
-    pthread_cond_broadcast(&probe->ended);
-    pthread_mutex_unlock(&probe->lock);
+    condvar_wake_all(&probe->state);
+    condvar_unlock(&probe->state);
     return NULL;
 }
 
@@ -58,46 +56,31 @@ static void start_reading(struct probe *probe)
     probe->is_running = probe->has_thread;
 }
 
-static struct timespec monotonic_after(int64_t ms)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t ns = time.tv_nsec + (ms > 0 ? ms : 0) * 1000000;
-    return (struct timespec){ time.tv_sec + ns / 1000000000, ns % 1000000000 };
-}
-
 struct probe_result probe_ask(struct probe *probe)
 {
-    pthread_mutex_lock(&probe->lock);
+    condvar_lock(&probe->state);
     if (!probe->is_running)
         start_reading(probe);
 
     const uint64_t before = probe->readings;
-    const struct timespec deadline =
-        monotonic_after(probe->began_ms + PATIENCE_MS - clock_steady_ms());
+    const int64_t deadline_ms = probe->began_ms + PATIENCE_MS;
     while (probe->is_running && probe->readings == before &&
-           pthread_cond_clockwait(&probe->ended, &probe->lock, CLOCK_MONOTONIC, &deadline) !=
-               ETIMEDOUT)
+           condvar_wait(&probe->state, deadline_ms))
         continue;
 
     struct probe_result result =
         probe->readings != before ? probe->latest : (struct probe_result){ 0 };
-    pthread_mutex_unlock(&probe->lock);
+    condvar_unlock(&probe->state);
     return result;
 }
 
 void probe_init(struct probe *probe, struct store *store, bool surveys)
 {
-    *probe = (struct probe){ .store = store, .surveys = surveys };
-    pthread_mutex_init(&probe->lock, NULL);
-    pthread_cond_init(&probe->ended, NULL);
+    *probe = (struct probe){ .store = store, .surveys = surveys, .state = CONDVAR_INIT };
 }
 
 void probe_free(struct probe *probe)
 {
     if (probe->has_thread)
         pthread_join(probe->thread, NULL);
-    pthread_cond_destroy(&probe->ended);
-    pthread_mutex_destroy(&probe->lock);
 }

@@ -3,16 +3,14 @@
  * Each reading has a thread of its own. Those who ask while one is under way share it, so callers
  * with no key can keep no more than one transaction open. */
 #pragma once
-#include <pthread.h>
-
+#include "broker/condvar.h"
 #include "store/store.h"
 
 struct probe {
     struct store *store;
     bool surveys; /* false: it only begins a transaction */
 
-    pthread_mutex_t lock;
-    pthread_cond_t ended;
+    struct condvar state;
     pthread_t thread;
     bool has_thread, is_running, was_failing;
     int64_t began_ms;
