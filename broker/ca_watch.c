@@ -1,11 +1,10 @@
 #include "broker/ca_watch.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #include "broker/ca.h"
+#include "broker/ticker.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -24,9 +23,7 @@ struct ca_watch {
     struct ca_state seen;
     int64_t counter; /* the store's, when seen was read */
 
-    int stop[2]; /* shutting the second end stops the thread */
-    pthread_t thread;
-    bool running;
+    struct ticker ticker;
 };
 
 static bool publish(const char *path, struct slice bundle, struct err *err)
@@ -89,6 +86,11 @@ static bool take_step(struct ca_watch *watch, struct err *err)
            store_commit(&txn, err);
 }
 
+static bool overlap_is_over(const struct ca_state *state)
+{
+    return state->retires_at_ms && clock_wall_ms() >= state->retires_at_ms;
+}
+
 static bool look(struct ca_watch *watch, struct err *err)
 {
     const struct ca_state *seen = &watch->seen;
@@ -96,7 +98,7 @@ static bool look(struct ca_watch *watch, struct err *err)
     while (catch_up(watch, err)) {
         if (seen->has_retired_root)
             lease_settle(watch->lease, watch->counter);
-        else if (!seen->retires_at_ms || clock_wall_ms() < seen->retires_at_ms)
+        else if (!overlap_is_over(seen))
             return true;
         if (!take_step(watch, err))
             return false;
@@ -120,21 +122,18 @@ json_t *ca_watch_view(struct ca_watch *watch)
     return view;
 }
 
-static void *run(void *argument)
+/* An overlap that ran out while no broker ran ends before an injector can ask the old root. */
+static bool look_first(struct ca_watch *watch, struct err *err)
 {
-    struct ca_watch *watch = argument;
-    struct pollfd stop = { .fd = watch->stop[0], .events = POLLIN };
-    bool failing = false;
-    struct err err;
+    if (!catch_up(watch, err))
+        return false;
+    return watch->seen.has_retired_root || !overlap_is_over(&watch->seen) ||
+           (take_step(watch, err) && catch_up(watch, err));
+}
 
-    while (poll(&stop, 1, (int)LOOK_MS) <= 0) {
-        bool ok = ca_watch_look(watch, &err);
-
-        if (!ok && !failing)
-            log_failure(LOG_WARNING, "cannot keep the CA's file up to date", &err);
-        failing = !ok;
-    }
-    return NULL;
+static bool look_again(void *watch, struct err *err)
+{
+    return ca_watch_look(watch, err);
 }
 
 bool ca_watch_start(struct store *store, struct lease *lease, const char *path,
@@ -151,13 +150,11 @@ bool ca_watch_start(struct store *store, struct lease *lease, const char *path,
                                 .looking = PTHREAD_MUTEX_INITIALIZER,
                                 .view_lock = PTHREAD_MUTEX_INITIALIZER,
                                 .seen = CA_STATE_INIT,
-                                .counter = -1,
-                                .stop = { -1, -1 } };
-    if (!ca_ensure(store, err) || !catch_up(watch, err))
-        return false;
-    watch->running = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, watch->stop) == 0 &&
-                     pthread_create(&watch->thread, NULL, run, watch) == 0;
-    return watch->running || fail(err, &ERR_INTERNAL, "cannot start a thread");
+                                .counter = -1 };
+    const struct ticker_job job = { look_again, watch, LOOK_MS,
+                                    .complaint = "cannot keep the CA's file up to date" };
+    return ca_ensure(store, err) && look_first(watch, err) &&
+           ticker_start(&watch->ticker, &job, err);
 }
 
 void ca_watch_stop(struct ca_watch **handle)
@@ -166,12 +163,7 @@ void ca_watch_stop(struct ca_watch **handle)
 
     if (!watch)
         return;
-    if (watch->running) {
-        shutdown(watch->stop[1], SHUT_WR);
-        pthread_join(watch->thread, NULL);
-    }
-    fd_close(&watch->stop[0]);
-    fd_close(&watch->stop[1]);
+    ticker_stop(&watch->ticker);
     ca_state_free(&watch->seen);
     free(watch);
     *handle = NULL;

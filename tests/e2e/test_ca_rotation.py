@@ -63,6 +63,10 @@ def rotate(locum, seconds=None):
     return locum.api("POST", "/v1/ca/rotate", {"overlap_seconds": seconds})
 
 
+def end_of_overlap(roots):
+    return datetime.fromisoformat(roots["overlap_ends_at"].replace("Z", "+00:00"))
+
+
 def test_both_roots_are_published_while_the_old_one_serves(locum):
     old, pids = published(locum), locum.status()["pids"]
     answer = locum.cli_json("ca", "rotate", "--reason", "yearly")
@@ -75,7 +79,7 @@ def test_both_roots_are_published_while_the_old_one_serves(locum):
     roots = answer["roots"]
     assert roots["root"]["sha256"] == fingerprint(old)
     assert roots["next_root"]["sha256"] == fingerprint(new)
-    end = datetime.fromisoformat(roots["overlap_ends_at"].replace("Z", "+00:00"))
+    end = end_of_overlap(roots)
     assert (end - datetime.now(timezone.utc)).total_seconds() == pytest.approx(7 * DAY, abs=600)
     assert locum.cli_json("status")["ca"] == roots
     assert "being rotated" in locum.cli("status").stdout
@@ -106,6 +110,17 @@ def test_the_overlap_ends_by_itself_and_no_fresh_bundle_ever_fails(locum):
         wait_until(has_ended, "the overlap to end")
         assert not accepts(locum, old)
     assert [event["actor"] for event in locum.audit(type="ca.rotated")] == ["locum", "locum"]
+
+
+def test_an_overlap_that_ran_out_while_stopped_ends_before_anything_is_signed(locum):
+    answer = rotate(locum, 1)
+    locum.stop()
+    old, new = certificates(answer["certificate"])
+    end = end_of_overlap(answer["roots"])
+    wait_until(lambda: datetime.now(timezone.utc) > end, "the overlap to run out")
+    locum.start()
+    assert accepts(locum, new) and not accepts(locum, old)
+    wait_until(lambda: locum.ca_file.read_text() == new, "the old root to be unpublished")
 
 
 def test_a_run_that_began_in_the_overlap_outlives_it(locum):
