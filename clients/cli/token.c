@@ -108,10 +108,10 @@ static bool print_instructions(const json_t *token, const struct api *api,
     print_lines("", "\nTo send a client's requests through the proxy:");
     print_export("  ", S("HTTPS_PROXY"), buf_slice(&proxy));
     print_export("  ", S("https_proxy"), buf_slice(&proxy));
-    if (api->url)
+    if (!token_ca_is_readable(api))
         print_line("  locum ca export >locum-ca.pem");
     print_export("  ", S("SSL_CERT_FILE"),
-                 slice_of(api->url ? "locum-ca.pem" : api->paths.ca_file));
+                 slice_of(token_ca_is_readable(api) ? api->paths.ca_file : "locum-ca.pem"));
     json_object_foreach (json_object_get(token, "env"), name, placeholder)
         print_export("  ", slice_of(name), json_slice(placeholder));
     for (size_t i = 0; i < stubs->count; i++) {

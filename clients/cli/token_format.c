@@ -133,12 +133,17 @@ static bool close_output(struct err *err)
            fail_errno(err, "cannot close standard output");
 }
 
+bool token_ca_is_readable(const struct api *api)
+{
+    return !api->url && !api->paths.service;
+}
+
 bool token_format_print(const struct call *call, const struct api *api, const json_t *token,
                         struct err *err)
 {
     struct listing listing = { .for_docker = strcmp(call_text(call, "format"), "docker") == 0 };
     const char *ca_file = call_text(call, "ca-file");
-    bool ca_is_here = !ca_file && !listing.for_docker && !api->url;
+    bool ca_is_here = !ca_file && !listing.for_docker && token_ca_is_readable(api);
     struct url proxy;
 
     if (!url_parse(slice_of(text_of(token, "proxy_url")), &proxy, err))

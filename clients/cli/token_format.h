@@ -19,3 +19,6 @@ MUST_USE bool token_write_stubs(const struct call *call, const json_t *token,
 
 /* Prints "export NAME=VALUE" for a POSIX shell. */
 void print_export(const char *indent, struct slice name, struct slice value);
+
+/* Whether an agent can read the broker's own ca.pem. A service's folder is closed to others. */
+bool token_ca_is_readable(const struct api *api);
