@@ -1,5 +1,6 @@
 """Nothing is installed on this machine: each test boots a copy of one scratch system."""
 
+import contextlib
 import ctypes
 import os
 import re
@@ -8,7 +9,7 @@ import signal
 
 import pytest
 from harness import Authority
-from machine import Machine, run
+from machine import CannotBoot, Machine, check_host, run
 from release import Release
 from shop import Shop
 
@@ -17,14 +18,26 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 
 def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fixtures clean up
+    os.umask(0o022)  # the machines' commands inherit it
+
+
+@contextlib.contextmanager
+def ending_if_no_boot():
+    """Every other test would fail in the same way."""
+    try:
+        yield
+    except CannotBoot as error:
+        pytest.exit(f"cannot boot a scratch system here: {error}", returncode=1)
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    assert os.geteuid() == 0, "booting a scratch system takes root"
     folder = tmp_path_factory.mktemp("release")
     try:
-        yield Release(folder)
+        with ending_if_no_boot():
+            check_host()
+            made = Release(folder)
+        yield made
     finally:
         shutil.rmtree(folder)
 
@@ -53,7 +66,8 @@ def machine(release, namespaces, tmp_path):
             strict = made.root / f"etc/systemd/system/{unit}.service.d/strict.conf"
             strict.parent.mkdir(0o755)
             strict.write_text("[Service]\nSystemCallErrorNumber=\n")
-        made.boot()
+        with ending_if_no_boot():
+            made.boot()
         yield made
         journal = made.journal()
         print(journal)

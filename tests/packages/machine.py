@@ -10,7 +10,8 @@ from typing import Any
 from harness import wait_until
 from harness.process import children
 
-SLOW = 600.0  # bounds a download, a build or a boot
+SLOW = 1200.0  # bounds a download or a build
+BOOT = 180.0
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "LANG": "C.UTF-8",
@@ -18,6 +19,10 @@ ENVIRONMENT = {
 }
 
 Result = subprocess.CompletedProcess[str]
+
+
+class CannotBoot(Exception):
+    """This machine's fault, and not the package's."""
 
 
 def run(*argv: str | Path, check: bool = True, input: str = "", **options: Any) -> Result:
@@ -34,20 +39,45 @@ def bootstrap(root: Path, packages: list[str]) -> None:
     line = "deb $(REPO_URI) $(RELEASE) $(COMPONENT)"
     origin = f"Origin: {release['ID'].capitalize()}"
     sources = set(run("apt-get", "indextargets", "--format", line, origin).stdout.splitlines())
+    if not sources:
+        raise CannotBoot(f"apt has no package lists with '{origin}'; run apt-get update")
     options = ["--variant=apt", f"--include={','.join(packages)}", release["VERSION_CODENAME"]]
     run("unshare", "--mount", "mmdebstrap", *options, root, *sorted(sources))
+    for timer in ("apt-daily", "apt-daily-upgrade"):  # they would take dpkg's lock at random
+        (root / f"etc/systemd/system/{timer}.timer").symlink_to(os.devnull)
 
 
 def make_groups(name: str) -> list[Path]:
     """A control group in each hierarchy that systemd tracks its processes with."""
+    if os.path.isdir("/run/systemd/system"):
+        return []  # where systemd runs, it gives the machine a group
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
     top = Path("/sys/fs/cgroup")
     places = {"": "unified", "name=systemd": "systemd"} if (top / "systemd").is_dir() else {"": ""}
     groups = [top / f"./{places[kind]}{own[kind]}" / name for kind in places if kind in own]
     groups = [group for group in groups if group.parent.is_dir()]
-    for group in groups:
-        group.mkdir()
+    try:
+        for group in groups:
+            group.mkdir()
+    except OSError as error:
+        remove_groups(groups)
+        raise CannotBoot(f"systemd needs a control group of its own: {error}") from error
     return groups
+
+
+def remove_groups(groups: list[Path]) -> None:
+    for group in groups:
+        run("find", group, "-type", "d", "-delete", check=False)
+
+
+def check_host() -> None:
+    """What can be known before the minutes of building."""
+    if os.geteuid() != 0:
+        raise CannotBoot("that takes root")
+    probe = run("unshare", "--mount", "--net", "--pid", "--fork", "true", check=False)
+    if probe.returncode != 0:
+        raise CannotBoot(f"that takes namespaces, which a container may forbid: {probe.stderr}")
+    remove_groups(make_groups(f"locum-test-{secrets.token_hex(4)}"))
 
 
 class Machine:
@@ -61,8 +91,7 @@ class Machine:
         self.nspawn: subprocess.Popen[bytes] | None = None
         self.init = 0
         self.name = f"locum-test-{secrets.token_hex(4)}"
-        # Where systemd runs, it gives the machine a group.
-        self.groups = [] if os.path.isdir("/run/systemd/system") else make_groups(self.name)
+        self.groups = make_groups(self.name)
 
     def boot(self) -> None:
         enter = "".join(f"echo $$ >{group}/cgroup.procs; " for group in self.groups)
@@ -73,11 +102,17 @@ class Machine:
         argv += ["--keep-unit"] if self.groups else []
         with self.console.open("ab") as log:
             self.nspawn = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        wait_until(self._is_up, "the machine to boot", SLOW)
+        try:
+            wait_until(self._is_up, "systemd to start", BOOT)
+        except (TimeoutError, ChildProcessError) as error:
+            console = self.console.read_text(errors="replace")[-3000:]
+            raise CannotBoot(f"{error}. Its console says:\n{console}") from error
         self.sh("echo 127.0.0.1 localhost $(uname -n) >>/etc/hosts")
 
     def _is_up(self) -> bool:
-        assert self.nspawn and self.nspawn.poll() is None, self.console.read_text()
+        assert self.nspawn
+        if self.nspawn.poll() is not None:
+            raise ChildProcessError(f"systemd-nspawn exited {self.nspawn.returncode}")
         for pid in children(self.nspawn.pid):
             if os.path.exists(f"/proc/{pid}/root/run/systemd/private") and _is_init(pid):
                 self.init = pid
@@ -88,14 +123,17 @@ class Machine:
     def halt(self) -> None:
         if self.nspawn:
             self.nspawn.terminate()
-            self.nspawn.wait(SLOW)
+            try:
+                self.nspawn.wait(BOOT)
+            except subprocess.TimeoutExpired:
+                self.nspawn.terminate()  # the second time, it kills the machine
+                self.nspawn.wait(BOOT)
         self.nspawn, self.init = None, 0
 
     def close(self) -> None:
         self.halt()
         run("umount", "--lazy", self.root)
-        for group in self.groups:
-            run("find", group, "-type", "d", "-delete", check=False)
+        remove_groups(self.groups)
 
     def command(self, script: str) -> list[str]:
         """Runs script as the machine's root."""

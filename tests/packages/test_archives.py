@@ -33,14 +33,11 @@ def test_dist_says_that_it_needs_a_checkout(release, tmp_path):
     assert result.returncode != 0 and "no git checkout" in result.stderr
 
 
-def test_the_package_does_not_depend_on_the_time_the_folder_or_the_umask(release):
+def test_the_package_does_not_depend_on_the_time_the_folder_or_the_umask(release, tmp_path):
     assert release.repacked == release.package.read_bytes()
+    run("dpkg-deb", "--extract", release.package, tmp_path)
     for program in ("locum", "locum-broker", "locum-injector", "locum-init"):
-        script = f'dpkg-deb --fsys-tarfile "$0" | tar -xO ./usr/bin/{program} | grep -cF "$1"'
-        assert (
-            run("sh", "-c", script, release.package, release.package.parent, check=False).stdout
-            == "0\n"
-        )
+        assert bytes(release.package.parent) not in (tmp_path / "usr/bin" / program).read_bytes()
 
 
 def test_the_package_names_its_libraries(release):

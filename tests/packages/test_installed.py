@@ -87,6 +87,13 @@ def test_no_command_starts_a_second_daemon(service, machine):
     machine.sh("test ! -e /root/.local; export LOCUM_HOME=/root/own; locum secret list; locum stop")
 
 
+def test_no_agent_is_pointed_into_the_services_closed_folder(service, machine):
+    for form in ("", "--format env"):
+        result = machine.sh(f"{ADMIN} token issue --scope shop {form}")
+        assert "locum ca export" in result.stdout + result.stderr
+        assert "/var/lib/locum" not in result.stdout
+
+
 def test_a_start_that_fails_is_reported_and_explained(machine):
     machine.sh(INSTALL)
     machine.write("/etc/locum/config.json", '{"brokr": {}}')
@@ -122,10 +129,11 @@ def test_a_broker_that_dies_is_started_again(service, machine, shop):
 
 def test_a_backup_is_restored_across_a_key_rotation(service, machine, shop):
     backup, restore = commands("Backup")[:2]
-    machine.sh(f"{ADMIN} key rotate; {backup}")
+    machine.sh(f"{backup}{ADMIN} key rotate")
     machine.sh(f"{ADMIN} secret remove shop; ! {ADMIN} secret show shop")
     machine.sh("mv /var/backups/locum/*.db /var/backups/locum/2030-01-31.db")
-    machine.sh(restore)
+    assert machine.sh(restore, check=False).returncode != 0
+    machine.sh(f"{restore.strip()} --key-file /var/lib/locum-key/key.old.1")
     shop.check_call()
 
 

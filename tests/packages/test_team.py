@@ -1,12 +1,11 @@
 """One server, CI and a fleet, set up with the commands and settings of docs/deploy.md."""
 
 import json
-import shutil
 import time
 
 import pytest
 from harness import wait_until
-from harness.postgres import NOBODY, Postgres
+from harness.postgres import Postgres
 from harness.workloads import public_jwk, rsa_key, sign
 from manual import commands, settings
 from shop import ADMIN, CURL
@@ -29,16 +28,18 @@ def site(machine, ca):
 @pytest.fixture
 def postgres(machine, ca):
     with Postgres(port=5432) as server:
-        pair = shutil.copy(ca.issue("db.example.com"), server.root)
-        shutil.chown(pair, NOBODY)
-        for setting in ("ssl = on", f"ssl_cert_file = '{pair}'", f"ssl_key_file = '{pair}'"):
-            server.sql("postgres", f"ALTER SYSTEM SET {setting}")
+        server.serve_tls(ca.issue("db.example.com"))
         server.sql("postgres", "CREATE DATABASE locum OWNER locum")
-        server.restart()
         machine.write("/var/lib/locum/.pgpass", f"*:*:*:locum:{server.password}\n")
         machine.write("/var/lib/locum/.postgresql/root.crt", ca.file.read_text())
         machine.sh("chmod 600 /var/lib/locum/.pgpass; chown -R locum: /var/lib/locum")
         yield server
+
+
+def wait_for_lease(machine):
+    """The unit has started once it listens, which is before it has joined."""
+    ready = "curl -f localhost:8645/readyz"
+    wait_until(lambda: machine.sh(ready, check=False).returncode == 0, "a lease")
 
 
 def run_ci_job(machine, shop):
@@ -63,6 +64,7 @@ def run_sandboxed_job(machine, shop):
         locum run --oidc-token-file /job.jwt --scope shop -- sh agent"""
     assert "group locum-run" in machine.sh(job, check=False).stderr
     machine.sh("usermod -aG locum-run runner; systemctl restart locum-injector")
+    wait_for_lease(machine)
     shop.check_answer(machine.out(job))
     machine.sh("systemctl stop locum-injector")
     assert "Start locum-injector.service" in machine.sh(job, check=False).stderr
@@ -90,9 +92,7 @@ def test_a_fleet_runs_the_main_job(machine, shop, postgres):
     assert machine.sh("sudo -u locum-injector ls /var/lib/locum-key", check=False).returncode != 0
 
     shop.add_secret()
-    wait_until(
-        lambda: machine.sh("curl -f localhost:8645/readyz", check=False).returncode == 0, "a lease"
-    )
+    wait_for_lease(machine)
     run_ci_job(machine, shop)
     run_sandboxed_job(machine, shop)
     assert machine.show("locum-injector", "Result") == "success"
