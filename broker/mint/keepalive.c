@@ -1,14 +1,12 @@
 #include "broker/mint/keepalive.h"
 
-#include <errno.h>
-
-#include "common/log.h"
 #include "store/minted.h"
 
 #define RENEW_EVERY_MS SECOND_MS
 
-static bool renew(const struct keepalive *keepalive, struct err *err)
+static bool renew(void *context, struct err *err)
 {
+    const struct keepalive *keepalive = context;
     OWNED(store_end) struct store_txn *txn = NULL;
 
     return store_write(keepalive->store, &txn, err) &&
@@ -17,56 +15,17 @@ static bool renew(const struct keepalive *keepalive, struct err *err)
            store_commit(&txn, err);
 }
 
-/* False once it is time to stop. */
-static bool rest(struct keepalive *keepalive)
-{
-    int64_t until_ms = clock_steady_ms() + RENEW_EVERY_MS;
-
-    condvar_lock(&keepalive->state);
-    while (!keepalive->stopping && condvar_wait(&keepalive->state, until_ms))
-        continue;
-    bool goes_on = !keepalive->stopping;
-    condvar_unlock(&keepalive->state);
-    return goes_on;
-}
-
-static void *run(void *argument)
-{
-    struct keepalive *keepalive = argument;
-    bool failing = false;
-    struct err err;
-
-    while (rest(keepalive)) {
-        bool ok = renew(keepalive, &err);
-
-        if (!ok && !failing)
-            log_failure(LOG_WARNING, "cannot renew a claim to mint", &err);
-        failing = !ok;
-    }
-    return NULL;
-}
-
 bool keepalive_start(struct keepalive *keepalive, struct store *store, const char *secret_id,
                      const char *holder, struct err *err)
 {
-    *keepalive = (struct keepalive){ store, secret_id, holder, .state = CONDVAR_INIT };
-    if (!store_is_shared(store))
-        return true;
+    const struct ticker_job job = { renew, keepalive, RENEW_EVERY_MS,
+                                    .complaint = "cannot renew a claim to mint" };
 
-    int code = pthread_create(&keepalive->thread, NULL, run, keepalive);
-    keepalive->running = code == 0;
-    errno = code;
-    return keepalive->running || fail_errno(err, "cannot start a thread");
+    *keepalive = (struct keepalive){ .store = store, .secret_id = secret_id, .holder = holder };
+    return !store_is_shared(store) || ticker_start(&keepalive->ticker, &job, err);
 }
 
 void keepalive_stop(struct keepalive *keepalive)
 {
-    if (!keepalive->running)
-        return;
-    condvar_lock(&keepalive->state);
-    keepalive->stopping = true;
-    condvar_wake_all(&keepalive->state);
-    condvar_unlock(&keepalive->state);
-    pthread_join(keepalive->thread, NULL);
-    keepalive->running = false;
+    ticker_stop(&keepalive->ticker);
 }
