@@ -34,7 +34,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Minting fails with {{ $labels.error }}. See `locum audit --type secret.mint_failed`."
+          summary: "Minting fails with {{ $labels.error }}. See `locum audit list --type secret.mint_failed`."
 
       - alert: LocumSecretEchoed
         expr: increase(locum_injector_echoes_masked_total[15m]) > 0
