@@ -97,7 +97,9 @@ static void a_clock_that_is_set_back_prolongs_nothing(void **state)
     assert_int_equal(cause_at(-MINUTE_MS), MINT_NEEDED);
     fail_once(MINT_NEEDED, false, 0);
     assert_true(failure_is_backing_off(record_failure(record, row), START));
-    assert_false(failure_is_backing_off(record_failure(record, row), START - 1));
+    /* Within the margin, it may be another broker's clock that is ahead. */
+    assert_true(failure_is_backing_off(record_failure(record, row), START - 30 * SECOND_MS));
+    assert_false(failure_is_backing_off(record_failure(record, row), START - 30 * SECOND_MS - 1));
 }
 
 static void another_version_only_masks_what_was_minted(void **state)
