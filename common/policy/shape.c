@@ -139,7 +139,7 @@ struct slice shape_prefix(const char *shape)
 
 static bool has_own_prefix(struct slice text)
 {
-    static const char *const shapes[] = { TOKEN_SHAPE, IDENTITY_KEY_SHAPE, SESSION_KEY_SHAPE,
+    static const char *const shapes[] = { TOKEN_PREFIX, IDENTITY_KEY_SHAPE, SESSION_KEY_SHAPE,
                                           RENEWAL_KEY_SHAPE, DEFAULT_PLACEHOLDER_SHAPE };
 
     if (text.len < OWN_PREFIX_LEN || text.ptr[OWN_PREFIX_LEN - 1] != '_')
