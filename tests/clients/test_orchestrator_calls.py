@@ -377,4 +377,5 @@ def test_the_types_have_the_members_that_the_api_describes(sdk, name):
         blocks = dict(re.findall(r"^export interface (\w+)[^\n]*\n(.*?)^}", types, re.M | re.S))
         text = blocks[name] + (blocks["Token"] if name == "IssuedToken" else "")
         members = re.findall(r"^  (\w+)\??:", text, re.M)
-    assert set(members) == schemas[name]["properties"].keys()
+    # The transport keeps a renewal key to itself, so that no caller can pass it to an agent.
+    assert set(members) == schemas[name]["properties"].keys() - {"renewal_key"}

@@ -9,7 +9,13 @@ ApprovalState = Literal["pending", "approved", "denied", "used", "expired", "can
 AuditEvent = dict[str, Any]
 
 
-class Token(TypedDict):
+class _OfWorkload(TypedDict, total=False):
+    """Only if a workload asked for the token."""
+
+    job_id: str
+
+
+class Token(_OfWorkload):
     id: str
     state: TokenState
     parent_id: str | None
