@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import fresh_secret, wait_until
+from harness.clock import shifted
 from harness.daemon import SANITIZED
 from harness.minting import OK
 from harness.postgres import Postgres
@@ -39,8 +40,7 @@ def test_brokers_that_start_at_once_renew_an_old_root_once(make_locum, postgres)
     if SANITIZED:
         pytest.skip("libfaketime cannot be loaded with ASan")
     pair = Pair(make_locum, postgres)
-    preload = pair.a.run("faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD").stdout.strip()
-    pair.a.env |= {"LD_PRELOAD": preload, "FAKETIME": "-3400d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    pair.a.env |= shifted("-3400d")
     pair.a.start().stop()
     del pair.a.env["LD_PRELOAD"]
     earlier = pair.a.ca_file.read_text()

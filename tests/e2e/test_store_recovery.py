@@ -10,6 +10,7 @@ import pytest
 from contract import add_identity, checked, failed_start, files_of, refused
 from cryptography import x509
 from harness import SANITIZED, bearer, fresh_secret
+from harness.clock import shifted
 from harness.issuer import Issuer
 from harness.sigv4 import Keys, verify
 
@@ -218,8 +219,7 @@ def use_fixture(locum, mock, s3, issuer, later_events=()):
 )
 def test_a_root_near_its_end_or_out_of_its_dates_is_renewed(locum, made, renewed, copy_works):
     locum.mock("api.test")
-    preload = locum.run("faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD").stdout.strip()
-    locum.env |= {"LD_PRELOAD": preload, "FAKETIME": made, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    locum.env |= shifted(made)
     locum.start().stop()
     del locum.env["LD_PRELOAD"]
     earlier = locum.ca_file.read_text()

@@ -1,10 +1,25 @@
 """Moving the daemon's clocks, with libfaketime."""
 
 import time
+from pathlib import Path
 
 import pytest
 
 from .daemon import SANITIZED, Locum
+
+
+def find_library() -> str:
+    """Not by the faketime command, which fails if a dead process with its id left a semaphore."""
+    name = "faketime/libfaketimeMT.so.1"
+    folders = ("lib*", "lib/*-linux-*", "local/lib")
+    found = [path for folder in folders for path in Path("/usr").glob(f"{folder}/{name}")]
+    assert found, f"{name} is not under /usr: install libfaketime"
+    return str(found[0])
+
+
+def shifted(offset: str) -> dict[str, str]:
+    """Variables that move a program's calendar, as by "-700d"."""
+    return {"LD_PRELOAD": find_library(), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
 
 class Clock:
@@ -16,9 +31,8 @@ class Clock:
         self.offset = 0
         self.file = locum.work / "clock"
         self.file.write_text("+0\n")
-        preload = locum.run("faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD").stdout.strip()
         locum.env |= {
-            "LD_PRELOAD": preload,
+            "LD_PRELOAD": find_library(),
             "FAKETIME_TIMESTAMP_FILE": str(self.file),
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_FORCE_MONOTONIC_FIX": "0",
