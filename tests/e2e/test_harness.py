@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pytest
 from harness import BIN, is_running, wait_until
+from harness.leaks import Register
 
 VALUE = 'sp ace/and+"quote"?>>>~~~0123456789'
 RAW = VALUE.encode()
@@ -84,3 +85,12 @@ os.kill(os.getpid(), 9)
     env = {"PYTHONPATH": str(Path(__file__).parent), "LOCUM_BIN": str(BIN)}
     broker, injector = locum.run(sys.executable, "-c", script, env=env, check=False).stdout.split()
     wait_until(lambda: not (is_running(int(broker)) or is_running(int(injector))), "both to exit")
+
+
+@pytest.mark.parametrize("value", [b"real-value", b"real" + bytes(40) + b"value"])
+@pytest.mark.parametrize("gap", [0, 1, 32, 33, 4096, 9000])
+def test_a_leak_is_found_among_zeros(value, gap):
+    register = Register()
+    register.add(value)
+    register.watch("a spool", bytes(gap).join([b"", b"x", value, b"x", b""]))
+    assert register.search() == [f"the raw form of {value!r} is in a spool"]

@@ -40,6 +40,11 @@ def forms(value: bytes) -> dict[bytes, str]:
     return {form: name for name, form in reversed(named.items())}
 
 
+def _without_padding(data: bytes | bytearray) -> bytes:
+    """Keeps each stretch that has no zero byte. Spools and WALs are mostly zeros and repeats."""
+    return b"\0".join(set(bytes(data).split(bytes(32))))
+
+
 class Register:
     def __init__(self) -> None:
         self._values: dict[bytes, dict[bytes, str]] = {}
@@ -84,10 +89,11 @@ class Register:
         return [
             f"the {name} form of {value!r} is in {label}"
             for label, data in (*self._outputs, *read_files(*folders))
+            for short in [_without_padding(data)]
             for value, spellings in self._values.items()
             if self._homes.get(value) != label
             for form, name in spellings.items()
-            if form in data
+            if form in (data if 0 in form else short)
         ]
 
 
