@@ -5,7 +5,8 @@ VARIANT ?= release
 
 PACKAGES_common := libsodium jansson
 PACKAGES_broker := $(PACKAGES_common) sqlite3 libpq libmicrohttpd libcrypto libcurl
-PACKAGES_injector := $(PACKAGES_common) libuv openssl libnghttp2 zlib libbrotlidec libzstd libcurl
+PACKAGES_injector := $(PACKAGES_common) libuv openssl libnghttp2 zlib libbrotlidec libzstd libcurl \
+	libseccomp
 PACKAGES_cli := $(PACKAGES_common) libcurl
 PACKAGES_init := $(PACKAGES_common) libseccomp
 PACKAGES_all := $(sort $(PACKAGES_broker) $(PACKAGES_injector) $(PACKAGES_cli) $(PACKAGES_init))
@@ -22,12 +23,18 @@ VARIANT_CFLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-st
 else ifeq ($(VARIANT),sanitize)
 OUT ?= build/sanitize
 VARIANT_CFLAGS := -O1 $(SANITIZE)
+else ifeq ($(VARIANT),thread)
+OUT ?= build/thread
+VARIANT_CFLAGS := -O1 -fsanitize=thread -fno-omit-frame-pointer
+else ifeq ($(VARIANT),coverage)
+OUT ?= build/coverage
+VARIANT_CFLAGS := -O0 --coverage -fprofile-update=atomic -DWITH_COVERAGE
 else ifeq ($(VARIANT),fuzz)
 OUT ?= build/fuzz
 CC := clang
 VARIANT_CFLAGS := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
 else
-$(error VARIANT is release, sanitize or fuzz)
+$(error VARIANT is release, sanitize, thread, coverage or fuzz)
 endif
 
 # Assigned lazily: pkg-config may be installed by the same run of make.
