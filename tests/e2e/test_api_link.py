@@ -82,7 +82,7 @@ def link(locum):
 
 def test_the_injector_inherits_little_and_is_told_its_settings(locum, link):
     names = {line.partition("=")[0] for line in (link.spool / "env").read_text().splitlines()}
-    assert names - {"PWD", "SHLVL", "_"} == {"TZ", "ASAN_OPTIONS", "UBSAN_OPTIONS"}
+    assert names - {"PWD", "SHLVL", "_"} == {"TZ", "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}
     assert (link.spool / "fds").read_text().split() == [*"01234", "5"]  # 5 is ls's own
     assert (link.first["reset"], link.first["catalog"]) == (True, [])
 

@@ -60,11 +60,19 @@ def test_a_stored_value_that_reaches_a_client_in_pieces_is_found(locum):
     assert any("a client received" in problem for problem in locum.problems())
 
 
-def test_a_sanitizer_report_is_found(locum):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "==1==ERROR: AddressSanitizer: heap-use-after-free",
+        "WARNING: ThreadSanitizer: data race (pid=1)",
+        "FATAL: ThreadSanitizer: unexpected memory mapping",
+    ],
+)
+def test_a_sanitizer_report_is_found(locum, line):
     report = locum.logs / "sanitizer.1"
-    report.write_text("==1==ERROR: AddressSanitizer: heap-use-after-free")
+    report.write_text(line)
     (problem,) = locum.problems()
-    assert "heap-use-after-free" in problem
+    assert line.partition(": ")[2] in problem
     report.unlink()
 
 

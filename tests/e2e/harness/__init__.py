@@ -2,7 +2,7 @@
 
 from .certs import Authority
 from .client import WAYS_IN, Client, basic, bearer
-from .daemon import BIN, SANITIZED, Locum, Token
+from .daemon import BIN, INSTRUMENTED, SANITIZED, Locum, Token
 from .http2 import H2Client, H2Mock, StreamReset
 from .leaks import Register, fresh_secret
 from .mock import Exchange, Mock, closed_port
@@ -12,6 +12,7 @@ from .wire import Request, Response, Truncated, Wire, chunk
 
 __all__ = [
     "BIN",
+    "INSTRUMENTED",
     "SANITIZED",
     "TIMEOUT",
     "WAYS_IN",

@@ -26,8 +26,12 @@ from .user import ORDINARY_USER, as_user, connect_as, give_to
 from .wire import Headers, Response, Wire, as_fields, format_head
 
 BIN = Path(os.environ.get("LOCUM_BIN") or Path(__file__).parents[3] / "build/bin").resolve()
-SANITIZED = (BIN / "locum").exists() and b"__asan_init" in (BIN / "locum").read_bytes()
-SANITIZER_REPORT = re.compile(rb"(?:ERROR: \w+Sanitizer|: runtime error: ).{0,4000}", re.DOTALL)
+_PROGRAM = (BIN / "locum").read_bytes() if (BIN / "locum").exists() else b""
+SANITIZED = b"__asan_init" in _PROGRAM or b"__tsan_init" in _PROGRAM
+INSTRUMENTED = SANITIZED or b"__gcov_init" in _PROGRAM
+SANITIZER_REPORT = re.compile(
+    rb"(?:(?:ERROR|FATAL): \w+Sanitizer|ThreadSanitizer: |: runtime error: ).{0,6000}", re.DOTALL
+)
 
 Env = Mapping[str, str | None]
 
@@ -94,6 +98,7 @@ class Locum:
             "LOCUM_HOME": str(self.home),
             "ASAN_OPTIONS": f"log_path={self.logs}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.logs}/sanitizer:print_stacktrace=1",
+            "TSAN_OPTIONS": f"log_path={self.logs}/sanitizer:atexit_sleep_ms=0",
         }
         self.server: subprocess.Popen[bytes] | None = None
         self._status: dict[str, Any] = {}
