@@ -2,7 +2,8 @@
 
 #include <sodium.h>
 #include <stdalign.h>
-#include <stdlib.h>
+
+#include "common/spares.h"
 
 #define BLOCK_SIZE (2 * KIB)
 #define KEPT_BLOCK_MAX (8 * KIB)
@@ -27,7 +28,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
         /* Doubling lets a reused arena settle on one block. */
         size_t wanted = block ? size_min(block->size * 2, KEPT_BLOCK_MAX) : BLOCK_SIZE;
         wanted = size_max(wanted, len);
-        block = calloc(1, sizeof(*block) + wanted);
+        block = spare_take(sizeof(*block) + wanted);
         if (!block)
             return NULL;
         block->size = wanted;
@@ -60,8 +61,7 @@ void arena_free(struct arena *arena)
     while (arena->blocks) {
         struct arena_block *block = arena->blocks;
         arena->blocks = block->older;
-        sodium_memzero(block->bytes, block->used);
-        free(block);
+        spare_give(block, sizeof(*block) + block->size, sizeof(*block) + block->used);
     }
 }
 

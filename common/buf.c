@@ -1,17 +1,26 @@
 #include "common/buf.h"
 
-#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/spares.h"
+
 #define FIRST_CAPACITY 128
+
+/* Each block has one byte more than its capacity, for a terminator. A large one is not worth
+ * zeroing first. */
+static uint8_t *allocate(size_t capacity)
+{
+    if (capacity < SPARE_MAX_SIZE)
+        return spare_take(capacity + 1);
+    return capacity < SIZE_MAX / 2 ? malloc(capacity + 1) : NULL;
+}
 
 static void wipe_and_free(struct buf *buf)
 {
     if (buf->ptr)
-        sodium_memzero(buf->ptr, buf->capacity);
-    free(buf->ptr);
+        spare_give(buf->ptr, buf->capacity + 1, buf->capacity + 1);
 }
 
 void buf_free(struct buf *buf)
@@ -26,13 +35,13 @@ void buf_clear(struct buf *buf)
     buf->failed = false;
 }
 
-/* Not realloc(), which would leave the old bytes unwiped. One spare byte is for a terminator. */
+/* Not realloc(), which would leave the old bytes unwiped. */
 static bool grow(struct buf *buf, size_t needed)
 {
     size_t capacity = size_max(buf->capacity * 2, FIRST_CAPACITY);
     capacity = size_min(size_max(capacity, needed), buf->limit);
 
-    uint8_t *ptr = capacity < SIZE_MAX / 2 ? malloc(capacity + 1) : NULL;
+    uint8_t *ptr = allocate(capacity);
     if (!ptr)
         return false;
     if (buf->ptr)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/spares.h"
 #include "injector/net/listener.h"
 #include "injector/pipeline/entrance.h"
 #include "injector/pipeline/refusal.h"
@@ -169,8 +170,10 @@ void worker_stop(struct worker *worker)
 
 static void *run(void *worker)
 {
+    spares_start();
     loop_run(&((struct worker *)worker)->loop);
     pipeline_free(&((struct worker *)worker)->pipeline);
+    spares_stop();
     return NULL;
 }
 

@@ -1,5 +1,4 @@
-#include <stdlib.h>
-
+#include "common/spares.h"
 #include "injector/errors.h"
 #include "injector/http/h2_session.h"
 
@@ -335,7 +334,7 @@ static void dispose(struct h2_stream *h2)
     arena_free(&h2->arena);
     buf_free(&h2->incoming.bytes);
     buf_free(&h2->outgoing.bytes);
-    free(h2);
+    spare_give(h2, sizeof(*h2), sizeof(*h2));
     session->stream_count--;
     h2_schedule(session);
 }
@@ -363,7 +362,7 @@ struct h2_stream *h2_stream_make(struct h2_session *session, bool owned)
         .wake = wake,
         .release = release,
     };
-    struct h2_stream *h2 = calloc(1, sizeof(*h2));
+    struct h2_stream *h2 = spare_take(sizeof(*h2));
 
     if (!h2)
         return NULL;

@@ -1,9 +1,8 @@
 #include "injector/pipeline/exchange.h"
 
-#include <stdlib.h>
-
 #include "common/clock.h"
 #include "common/minting.h"
+#include "common/spares.h"
 #include "injector/agent/calls.h"
 #include "injector/errors.h"
 #include "injector/pipeline/canary.h"
@@ -32,7 +31,7 @@ static void dispose(struct exchange *exchange)
         exchange->sandbox->requests--;
     sandbox_release(&exchange->sandbox);
     arena_free(&exchange->arena);
-    free(exchange);
+    spare_give(exchange, sizeof(*exchange), sizeof(*exchange));
 }
 
 static void wind_up(struct exchange *exchange, enum release agent, enum release upstream)
@@ -275,7 +274,7 @@ void exchange_own_agent(struct exchange *exchange, struct stream *agent)
 static struct exchange *make(struct pipeline *pipeline, struct sandbox *sandbox,
                              struct stream *agent)
 {
-    struct exchange *exchange = calloc(1, sizeof(*exchange));
+    struct exchange *exchange = spare_take(sizeof(*exchange));
 
     if (!exchange) {
         stream_release(&agent, RELEASE_AT_ONCE);

@@ -2,6 +2,7 @@
 
 #include "common/approval.h"
 #include "common/log.h"
+#include "common/spares.h"
 #include "injector/pipeline/hold.h"
 #include "injector/pipeline/refusal.h"
 
@@ -53,6 +54,7 @@ static void on_tick(struct ticker *ticker)
                  pipeline->anonymous_records - ANONYMOUS_RECORDS_PER_TICK);
     pipeline->anonymous_records = pipeline->warnings = 0;
     grants_tidy(&pipeline->grants);
+    spares_trim();
 
     LIST_EACH (member, &pipeline->exchanges)
         exchange_tick(CONTAINER_OF(member, struct exchange, link));
