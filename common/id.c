@@ -1,19 +1,33 @@
 #include "common/id.h"
 
 #include <sodium.h>
-#include <stdio.h>
 
-#define ID_RANDOM_CHARACTERS 20
+static void spell(const char *prefix, const uint8_t random[ID_RANDOM_CHARACTERS], char *out)
+{
+    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
+
+    out = mempcpy(out, prefix, strnlen(prefix, 3));
+    *out++ = '_';
+    for (size_t i = 0; i < ID_RANDOM_CHARACTERS; i++)
+        *out++ = alphabet[random[i] % 32];
+    *out = '\0';
+}
 
 void id_generate(const char *prefix, char out[ID_SIZE])
 {
-    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
-    uint8_t random[ID_RANDOM_CHARACTERS + 1] = { 0 };
+    uint8_t random[ID_RANDOM_CHARACTERS];
 
-    randombytes_buf(random, ID_RANDOM_CHARACTERS);
-    for (size_t i = 0; i < ID_RANDOM_CHARACTERS; i++)
-        random[i] = (uint8_t)alphabet[random[i] % 32];
-    snprintf(out, ID_SIZE, "%.3s_%s", prefix, (const char *)random);
+    randombytes_buf(random, sizeof(random));
+    spell(prefix, random, out);
+}
+
+void id_generate_from(struct id_source *source, const char *prefix, char out[ID_SIZE])
+{
+    if (source->left == 0) {
+        randombytes_buf(source->random, sizeof(source->random));
+        source->left = COUNT(source->random);
+    }
+    spell(prefix, source->random[--source->left], out);
 }
 
 bool name_check(const char *what, struct slice name, bool with_colon, struct err *err)

@@ -3,6 +3,7 @@
 #include "common/err.h"
 
 #define ID_SIZE 32
+#define ID_RANDOM_CHARACTERS 20
 #define NAME_MAX_LEN 64
 #define SUBJECT_MAX_LEN 128
 
@@ -15,6 +16,14 @@
 /* "PREFIX_" and 20 random lower-case letters and digits (100 bits), as in "tok_…".
  * The prefix has three letters. */
 void id_generate(const char *prefix, char out[ID_SIZE]);
+
+/* For a thread that makes many: random bytes that were drawn ahead. Zeroed, it has none. */
+struct id_source {
+    uint8_t random[64][ID_RANDOM_CHARACTERS];
+    size_t left;
+};
+
+void id_generate_from(struct id_source *source, const char *prefix, char out[ID_SIZE]);
 
 /* Letters, digits and "._-", starting with a letter or digit; also ':' where with_colon.
  * what names the thing in the error. */

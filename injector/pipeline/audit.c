@@ -8,7 +8,7 @@
 struct slice audit_request_id(struct exchange *exchange)
 {
     if (!exchange->request_id[0])
-        id_generate("req", exchange->request_id);
+        id_generate_from(&exchange->pipeline->request_ids, "req", exchange->request_id);
     return slice_of(exchange->request_id);
 }
 

@@ -39,6 +39,7 @@ struct pipeline {
     struct list agent_calls;
     size_t entrance_count; /* agents' connections that can carry requests */
     struct traffic traffic;
+    struct id_source request_ids;
     size_t buffered_size; /* of all their bodies that are read whole */
     size_t zstd_searches; /* of their bodies, for canaries */
     struct ticker ticker;
