@@ -80,6 +80,7 @@ packages   mmdebstrap             program mmdebstrap
 packages   systemd-container      program systemd-nspawn
 bench      git                    program git
 bench      nginx-light            program nginx
+bench      python3-venv           module ensurepip
 bench      haproxy                program haproxy
 TABLE
 }

@@ -25,7 +25,7 @@ PY_SOURCES := $(call source_files,*.py)
 PY_TYPED := $(foreach file,$(filter-out clients/python/% tests/clients/programs/%,$(PY_SOURCES)),\
 	$(if $(filter test_% conftest.py,$(notdir $(file))),,$(file)))
 
-.PHONY: help check-libraries run demo bench install uninstall
+.PHONY: help check-libraries run demo install uninstall
 .PHONY: test test-sanitized test-unit test-e2e lint lint-c format fuzz fuzz-all
 
 help: ## List these targets
@@ -128,20 +128,6 @@ $(FUZZ_RUNS): $(OUT)/targets/%.run: $(OUT)/targets/%
 		>$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $<.log)"
 
-$(OUT)/bench/load: PACKAGES := openssl
-$(OUT)/bench/audit_fill: PACKAGES := $(PACKAGES_broker)
-$(OUT)/bench/audit_fill: $(call archives,store common)
-$(OUT)/bench/%: $(OUT)/obj/tests/bench/%.o
-	@mkdir -p $(@D)
-	@$(CC) $(ALL_LDFLAGS) $^ $(call libraries,$(PACKAGES)) -o $@
-
-# It installs nothing, since installing nginx or HAProxy also starts them as services.
-bench: ## Measure the proxy beside nginx and HAProxy, start-up and audit search (takes ARGS; try ARGS=--help)
-	@$(PACKAGES_SH) check build demo bench
-	@$(MAKE) -s $(PARALLEL) all $(OUT)/bench/load $(OUT)/bench/audit_fill
-	@$(WITH_HARNESS) tests/bench/bench.py --load $(OUT)/bench/load \
-		--fill $(OUT)/bench/audit_fill $(ARGS)
-
 # Lint
 
 VENV := $(OUT)/venv
@@ -185,3 +171,4 @@ include config/build/sdks.mk
 include config/build/console.mk
 include config/build/release.mk
 include config/build/fleet.mk
+include config/build/bench.mk
