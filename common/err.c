@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/disk.h"
 #include "common/encoding.h"
 
 const struct err_kind ERR_INVALID = { "invalid_request", 400 };
@@ -80,6 +81,8 @@ void err_set_errno(struct err *err, const char *format, ...)
     format_into(action, sizeof(action), format, arguments);
     va_end(arguments);
     err_set(err, &ERR_INTERNAL, "%s: %s", action, strerror_r(number, text, sizeof(text)));
+    if (disk_refused(number))
+        err_set_hint(err, DISK_FULL_HINT);
     errno = number;
 }
 

@@ -111,6 +111,9 @@ MUST_USE bool db_snapshot(struct db *db, const char *path, struct err *err);
 /* Checks the database's own structure. */
 MUST_USE bool db_check(struct db *db, struct err *err);
 
+/* Lets this transaction use the room that is kept for a full disk. Does nothing on PostgreSQL. */
+void db_use_reserve(struct db *db);
+
 /* Moves the log into the file and empties it, which erases old versions of rows.
  * Fails if a reader still needs them. Does nothing on PostgreSQL. */
 MUST_USE bool db_flush_log(struct db *db, struct err *err);

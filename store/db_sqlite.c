@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/disk.h"
 #include "common/encoding.h"
 #include "common/map.h"
 #include "store/db_driver.h"
+#include "store/reserve.h"
 #include "store/store.h"
 
 #define BUSY_TIMEOUT_MS 5000
@@ -35,17 +37,36 @@ static const char *const settings[] = {
     [DB_INSPECT] = "PRAGMA locking_mode = EXCLUSIVE",
 };
 
+static bool fail_full(struct db *db, struct err *err)
+{
+    if (!reserve_is_allowed(file_of(db)->handle)) {
+        err_set(err, &ERR_STORE_FULL, "the disk is full, so nothing was changed");
+        return fail_hint(err, DISK_FULL_HINT);
+    }
+    err_set(
+        err, &ERR_STORE_FULL,
+        "the disk is full, and the room kept for revocations is not enough: nothing was revoked");
+    return fail_hint(err, DISK_FULL_HINT " 'locum stop' stops every agent until the next start.");
+}
+
 static bool fail_sqlite(struct db *db, int status, struct err *err)
 {
     bool is_latest = file_of(db)->handle && sqlite3_errcode(file_of(db)->handle) == status;
     const char *cause = is_latest ? sqlite3_errmsg(file_of(db)->handle) : sqlite3_errstr(status);
 
+    if (status == SQLITE_FULL)
+        return fail_full(db, err);
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
         err_set(err, &ERR_STORE_DAMAGED, "the store's file is damaged: %s", cause);
         return fail_hint(err, "Stop Locum, move the file aside and put a backup in its place.");
     }
     err_set(err, &ERR_INTERNAL, "the store's database failed: %s", cause);
-    if (status == SQLITE_FULL || status == SQLITE_IOERR)
+    if ((status == SQLITE_IOERR || status == SQLITE_CANTOPEN) && is_latest &&
+        disk_refused(sqlite3_system_errno(file_of(db)->handle))) {
+        err_set(err, &ERR_INTERNAL, "the store's database failed: the disk is full");
+        return fail_hint(err, DISK_FULL_HINT);
+    }
+    if (status == SQLITE_IOERR)
         return fail_hint(err, "Check the disk and its free space, then try again.");
     if (status == SQLITE_BUSY)
         return fail_hint(err, "Close the other program that has the store open.");
@@ -117,7 +138,8 @@ static int connect_to(struct db *db, const char *path)
         return SQLITE_CANTOPEN;
 
     flags |= SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    int status = sqlite3_open_v2(name, &file_of(db)->handle, flags, NULL);
+    int status = sqlite3_open_v2(name, &file_of(db)->handle, flags,
+                                 db->mode == DB_WRITE ? reserve_vfs() : NULL);
     if (status == SQLITE_OK)
         status = sqlite3_busy_timeout(file_of(db)->handle, BUSY_TIMEOUT_MS);
     if (status == SQLITE_OK)
@@ -139,7 +161,12 @@ static bool open_file(const char *path, enum db_mode mode, struct db **out, stru
     file->db = (struct db){ &db_sqlite, mode };
     struct db *db = *out = &file->db;
     int status = connect_to(db, path);
-    return status == SQLITE_OK ? execute(db, settings[mode], err) : fail_sqlite(db, status, err);
+    if (status != SQLITE_OK)
+        return fail_sqlite(db, status, err);
+    if (!execute(db, settings[mode], err))
+        return false;
+    reserve_claim(file->handle);
+    return true;
 }
 
 static void finalize(void *statement)
@@ -156,6 +183,8 @@ static void close_file(struct db *db)
 
 static bool begin(struct db *db, struct err *err)
 {
+    if (db->mode == DB_WRITE)
+        reserve_allow(file_of(db)->handle, false);
     return db_run(db, db->mode == DB_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", DB_NO_ARGS, err);
 }
 
@@ -333,6 +362,12 @@ bool db_check(struct db *db, struct err *err)
     return db_rows_ok(&rows, err);
 }
 
+void db_use_reserve(struct db *db)
+{
+    if (db->driver == &db_sqlite)
+        reserve_allow(file_of(db)->handle, true);
+}
+
 bool db_flush_log(struct db *db, struct err *err)
 {
     if (db->driver != &db_sqlite)
@@ -342,5 +377,6 @@ bool db_flush_log(struct db *db, struct err *err)
     int status = sqlite3_wal_checkpoint_v2(file_of(db)->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE,
                                            NULL, NULL);
     sqlite3_busy_timeout(file_of(db)->handle, BUSY_TIMEOUT_MS);
+    reserve_claim(file_of(db)->handle);
     return status == SQLITE_OK || fail_sqlite(db, status, err);
 }

@@ -4,16 +4,19 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "common/disk.h"
 #include "common/log.h"
 #include "store/audit.h"
 #include "store/internal.h"
 #include "store/postgres/url.h"
+#include "store/reserve.h"
 #include "store/schema.h"
 #include "store/staging.h"
 
 const struct err_kind ERR_STORE_KEY = { "wrong_key", 400 };
 const struct err_kind ERR_STORE_FORMAT = { "unknown_format", 400 };
 const struct err_kind ERR_STORE_DAMAGED = { "store_damaged", 500 };
+const struct err_kind ERR_STORE_FULL = { "store_full", 503 };
 const struct err_kind ERR_STORE_UNAVAILABLE = { "store_unavailable", 503 };
 
 bool store_exists(const char *path)
@@ -29,6 +32,11 @@ bool store_is_url(const char *path)
 bool store_is_shared(const struct store *store)
 {
     return store->is_shared;
+}
+
+bool store_is_full(const struct store *store)
+{
+    return !store->is_shared && (reserve_lately_refused() || disk_is_full(store->path));
 }
 
 const char *store_name(const struct store *store)

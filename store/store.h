@@ -8,6 +8,7 @@
 extern const struct err_kind ERR_STORE_KEY;     /* 400 wrong_key: missing, malformed or not it */
 extern const struct err_kind ERR_STORE_FORMAT;  /* 400 unknown_format: no store, or a newer one */
 extern const struct err_kind ERR_STORE_DAMAGED; /* 500 store_damaged: names what was edited */
+extern const struct err_kind ERR_STORE_FULL;    /* 503 store_full: no room, and nothing changed */
 /* 503 store_unavailable: the database's server is away. A commit that fails so may have happened.
  */
 extern const struct err_kind ERR_STORE_UNAVAILABLE;
@@ -54,6 +55,8 @@ MUST_USE bool store_open(const char *path, const struct unlock *unlock, struct s
 
 /* Whether other brokers may be using it too. */
 bool store_is_shared(const struct store *store);
+/* Whether its disk is full, or has just refused a write. Never true of a shared one. */
+bool store_is_full(const struct store *store);
 /* Its path, or its URL without the password. */
 const char *store_name(const struct store *store);
 

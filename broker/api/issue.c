@@ -332,7 +332,7 @@ void token_refused(struct call *call, const struct err *refusal)
     struct err err;
 
     /* That is no refusal, and the token may even have been saved. */
-    if (refusal->kind == &ERR_STORE_UNAVAILABLE)
+    if (refusal->kind == &ERR_STORE_UNAVAILABLE || refusal->kind == &ERR_STORE_FULL)
         return;
     if (!store_write(call->broker->store, &txn, &err) ||
         !call_audit(call, txn, "token.denied", json_incref(fields), &err) ||

@@ -1,9 +1,9 @@
 /* The broker itself: its state and its presets. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "broker/api/handlers.h"
 #include "broker/ca_watch.h"
+#include "broker/monitor/monitor.h"
 #include "broker/presets.h"
 #include "broker/redact.h"
 #include "broker/supervisor.h"
@@ -23,18 +23,17 @@ bool status_show(struct call *call, struct err *err)
     struct lease_status injector;
 
     lease_status(broker->lease, &injector);
-    if (broker->draining)
-        snprintf(injector.problem, sizeof(injector.problem), BROKER_STOPPING);
+    const char *problem = monitor_problem(broker, &injector);
     const char *advertised =
         broker->config.injector.serves ? NULL : broker->config.injector.advertise_url;
-    bool healthy = injector.problem[0] == '\0';
+    bool healthy = !problem;
     json_t *status = json_pack(
         "{ss ss ss? sI ss? so so sb so}", "version", LOCUM_VERSION, "proxy_url",
         advertised ? advertised : broker->proxy_url, "link_url",
         broker->link_url[0] ? broker->link_url : NULL, "injectors", (json_int_t)injector.injectors,
         "api_url", broker->api_url[0] ? broker->api_url : NULL, "ca_file",
         redact_to_json(slice_of(broker->paths.ca_file)), "pids", pids_of(&injector), "healthy",
-        healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(injector.problem)));
+        healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(problem)));
     if (json_object_set_new(status, "ca", ca_watch_view(broker->ca_watch)) != 0)
         json_release(&status);
     if (broker->local_proxy_url[0] &&

@@ -21,15 +21,22 @@ struct monitor {
     pthread_mutex_t injector_lock; /* one question at a time */
 };
 
-/* NULL if the broker can serve. Anyone may read it, so it quotes nothing of the store's. */
+/* Anyone may read it, so it quotes nothing of the store's. */
+const char *monitor_problem(const struct broker *broker, const struct lease_status *lease)
+{
+    if (broker->draining)
+        return BROKER_STOPPING;
+    if (store_is_full(broker->store))
+        return "the store's disk is full, so changes and requests may be refused; free some space";
+    return lease->problem[0] ? lease->problem : NULL;
+}
+
 static const char *find_problem(const struct monitor *monitor, bool store_answers,
                                 const struct lease_status *lease)
 {
-    if (monitor->broker->draining)
-        return BROKER_STOPPING;
-    if (!store_answers)
+    if (!store_answers && !monitor->broker->draining)
         return "the store does not answer";
-    return lease->problem[0] ? lease->problem : NULL;
+    return monitor_problem(monitor->broker, lease);
 }
 
 static unsigned write_readiness(struct monitor *monitor, struct buf *out)

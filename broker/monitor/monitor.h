@@ -16,6 +16,9 @@ MUST_USE bool monitor_make(const struct monitor_setup *setup, struct monitor **o
 /* Once no server can call it. */
 void monitor_free(struct monitor **monitor);
 
+/* Why the broker cannot serve, or NULL. It never waits for the store. May point into lease. */
+const char *monitor_problem(const struct broker *broker, const struct lease_status *lease);
+
 /* Whether it is for /healthz or /readyz, which the API's port serves too. */
 bool monitor_is_check(const struct http_request *request);
 

@@ -7,6 +7,7 @@
 #include "clients/cli/table.h"
 #include "clients/sandbox/sandbox.h"
 #include "common/clock.h"
+#include "common/disk.h"
 #include "common/file.h"
 
 #define STATUS_TIMEOUT_MS (5 * SECOND_MS)
@@ -21,6 +22,15 @@ static const struct limit {
     { "--cpus", { .millicpus = 1000 } },
     { "--pids", { .pids = 256 } },
 };
+
+static void check_disk(struct report *report, const struct paths *paths)
+{
+    if (disk_is_full(paths->data_dir))
+        report_add(report, VERDICT_FAILED, "disk", "Free some space on it.",
+                   "the disk that holds %s is full", paths->data_dir);
+    else if (file_exists(paths->data_dir))
+        report_add(report, VERDICT_OK, "disk", "", "%s has room", paths->data_dir);
+}
 
 static void check_local_files(struct report *report)
 {
@@ -37,6 +47,7 @@ static void check_local_files(struct report *report)
         report_add(report, VERDICT_OK, "configuration", "", "%s %s", paths.config_file,
                    file_exists(paths.config_file) ? "is valid" : "is absent: the defaults apply");
         check_file_modes(report, &paths, &config);
+        check_disk(report, &paths);
     }
 }
 

@@ -19,13 +19,14 @@ static void on_answered(struct task *task)
     struct spender *spender = CONTAINER_OF(task, struct spender, answered);
     const struct link_call *call = spender->call;
     const json_t *refusals = call && call->ok ? json_object_get(call->answer, "refusals") : NULL;
+    json_t *problem = call && !call->ok && json_is_object(call->answer) ? call->answer : NULL;
 
     if (call && !call->ok)
         log_failure(LOG_WARNING, "cannot spend from a budget", &call->err);
     LIST_EACH (member, &spender->sent) {
         struct spend *spend = CONTAINER_OF(member, struct spend, link);
 
-        settle(spender, spend, json_array_get(refusals, spend->index));
+        settle(spender, spend, problem ? problem : json_array_get(refusals, spend->index));
     }
     link_call_release(&spender->call);
     if (!list_is_empty(&spender->queued))

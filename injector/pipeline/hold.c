@@ -119,7 +119,7 @@ static void describe_problem(const json_t *problem, struct err *err)
     } else if (slice_is(code, ERR_TOKEN_REVOKED.code)) {
         describe_token_refusal(&ERR_TOKEN_REVOKED, err);
     } else {
-        describe_no_broker(err);
+        describe_broker_failure(code, err);
     }
 }
 

@@ -14,6 +14,17 @@ void describe_no_broker(struct err *err)
     err_set_hint(err, "Try again in a moment. If it lasts, an admin can check `locum status`.");
 }
 
+void describe_broker_failure(struct slice code, struct err *err)
+{
+    if (!slice_is(code, "store_full")) {
+        describe_no_broker(err);
+        return;
+    }
+    err_set(err, &ERR_AUDIT_UNAVAILABLE,
+            "the broker's disk has no room to record the request, so it was not sent");
+    err_set_hint(err, "Try again once an admin has freed some space.");
+}
+
 void describe_token_refusal(const struct err_kind *kind, struct err *err)
 {
     if (kind == &ERR_TOKEN_EXPIRED) {

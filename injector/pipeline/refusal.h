@@ -13,3 +13,5 @@ void refusal_send_as_trailers(struct stream *agent, const struct err *err, struc
 /* kind is a 401, or whatever else a grant was refused with. */
 void describe_token_refusal(const struct err_kind *kind, struct err *err);
 void describe_no_broker(struct err *err);
+/* For a call that the broker failed. code is its problem's, or empty. */
+void describe_broker_failure(struct slice code, struct err *err);

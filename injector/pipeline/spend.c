@@ -27,7 +27,7 @@ static void read_refusal(const json_t *refusal, struct err *err)
         slice_is(code, ERR_RATE_LIMITED.code) ? &ERR_RATE_LIMITED : &ERR_BUDGET_EXHAUSTED;
 
     if (!slice_is(code, kind->code)) {
-        describe_no_broker(err);
+        describe_broker_failure(code, err);
         return;
     }
     err_set(err, kind, "%.*s", SLICE_ARG(json_slice(json_object_get(refusal, "detail"))));

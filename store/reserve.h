@@ -1,0 +1,22 @@
+/* store/reserve.h: disk space that is kept for revocations. A part of db_sqlite.c.
+ *
+ * A commit needs room only in the write-ahead log. So that file is kept longer than its contents,
+ * and a write that would come too near its end must lengthen it or fail. Nothing else can take that
+ * room, as it could if it were a spare file to be removed in time of need. */
+#pragma once
+#include <sqlite3.h>
+
+#include "common/base.h"
+
+/* The name of the VFS to open a writer with. */
+const char *reserve_vfs(void);
+
+/* Sets the room aside now, if there is any, and not at the next write. */
+void reserve_claim(sqlite3 *writer);
+
+/* Whether its writes may use that room. */
+void reserve_allow(sqlite3 *writer, bool allowed);
+bool reserve_is_allowed(sqlite3 *writer);
+
+/* Whether any write has found no room in the last seconds. Any thread. */
+bool reserve_lately_refused(void);
