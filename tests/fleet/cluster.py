@@ -14,10 +14,10 @@ from harness.brokers import give_key
 from harness.client import client_context
 from harness.postgres import Postgres
 from harness.remote import Remote
+from harness.traffic import ORIGIN
 from network import HUB, Machine
 
 API_PORT, PROXY_PORT, LINK_PORT, METRICS_PORT = 8641, 8642, 8643, 8644
-ORIGIN = "api.test"
 
 
 class Unavailable(Exception):

@@ -7,19 +7,16 @@ import random
 import signal
 import sys
 import traceback
-from collections import Counter
 from typing import Any
 
-import verdict
 from cluster import Cluster
 from faults import FAULTS
-from harness import wait_until
+from harness import Mock, verdict, wait_until
 from harness.client import client_context
-from network import enter_shelter
-from traffic import Traffic
+from harness.shelter import enter_shelter
+from harness.traffic import ORIGIN, Traffic
+from network import HUB, lay_wire
 from trial import PATIENCE, Trial
-
-SHOWN_OF_EACH_KIND = 5
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,17 +30,16 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def suffer(traffic: Traffic, arguments: argparse.Namespace) -> None:
+def suffer(cluster: Cluster, traffic: Traffic, arguments: argparse.Namespace) -> None:
     dice, names = random.Random(arguments.seed), arguments.only or list(FAULTS)
     for _ in range(arguments.rounds):
         for name in dice.sample(names, len(names)):
             print(f"  {name:17}", end="")
-            print(Trial(traffic, dice).run(FAULTS[name]))
+            print(Trial(cluster, traffic, dice).run(FAULTS[name]))
 
 
-def check_audit(traffic: Traffic) -> list[str]:
-    cluster = traffic.cluster
-    locum = cluster.brokers[0].locum
+def check_audit(cluster: Cluster, traffic: Traffic) -> list[str]:
+    locum, other = (broker.locum for broker in cluster.brokers)
     export = locum.work / "audit.jsonl"
     breaches: list[str] = []
 
@@ -67,18 +63,10 @@ def check_audit(traffic: Traffic) -> list[str]:
     print(f"The API saw {arrived} requests. The audit has {len(final)} events.")
     return [
         *(breaches or verdict.wrong_records(traffic.uses, final)),
-        *verdict.broken_chain(cluster, str(export)),
+        *verdict.broken_chain(locum),
+        *verdict.broken_chain(other),
+        *verdict.broken_chain(other, str(export)),
     ]
-
-
-def report(breaches: list[str]) -> None:
-    counts: Counter[str] = Counter()
-    for breach in breaches:
-        kind = breach.partition(":")[0]
-        counts[kind] += 1
-        if counts[kind] <= SHOWN_OF_EACH_KIND:
-            print(f"FAILED {breach}")
-    print("Failures: " + ", ".join(f"{kind} {count}" for kind, count in counts.items()))
 
 
 def main() -> int:
@@ -87,14 +75,16 @@ def main() -> int:
         print(f"SKIPPED: the fleet's test needs namespaces, and cannot make them here: {reason}")
         return 0
     print(f"Seed {arguments.seed}, {arguments.rounds} round(s).")
+    lay_wire()
     cluster = Cluster()
-    traffic = Traffic(cluster)
+    traffic = Traffic(Mock(cluster.ca.server_context(ORIGIN), HUB), cluster.brokers[0].locum.leaks)
     breaches = []
     try:
         cluster.start(traffic.api.address)
+        traffic.values[cluster.value] = 0
         traffic.tls = client_context(cluster.brokers[0].locum.ca_file)
-        suffer(traffic, arguments)
-        breaches += check_audit(traffic)
+        suffer(cluster, traffic, arguments)
+        breaches += check_audit(cluster, traffic)
     except Exception:
         breaches.append(f"progress: {traceback.format_exc()}")
     breaches += verdict.late_traffic(traffic.uses)
@@ -105,7 +95,7 @@ def main() -> int:
         breaches += [f"{broker.name}: {problem}" for problem in broker.locum.close()]
     if breaches:
         print(logs)
-        report(breaches)
+        verdict.report(breaches)
         return 1
     print("Nothing passed a revocation or a budget. The audit is complete, and its chain verifies.")
     return 0

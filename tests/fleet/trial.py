@@ -10,8 +10,8 @@ from functools import partial
 from cluster import Broker, Injector, Unavailable
 from faults import Fault, Harm
 from harness import TIMEOUT, Token, wait_until
+from harness.traffic import DOWNLOAD, ONCE, PAUSE, UPLOAD, Attempt, Traffic, Use
 from network import cut, join
-from traffic import DOWNLOAD, ONCE, PAUSE, UPLOAD, Attempt, Traffic, Use
 
 PATIENCE = 3 * TIMEOUT
 BUDGETS = range(4, 13)
@@ -19,8 +19,8 @@ BUDGETS_TO_SPEND = 2  # during the fault, and again after it
 
 
 class Trial:
-    def __init__(self, traffic: Traffic, dice: random.Random) -> None:
-        self.traffic, self.cluster, self.dice = traffic, traffic.cluster, dice
+    def __init__(self, cluster: Cluster, traffic: Traffic, dice: random.Random) -> None:
+        self.traffic, self.cluster, self.dice = traffic, cluster, dice
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
         self._failed_revocations = 0

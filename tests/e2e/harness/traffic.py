@@ -1,7 +1,8 @@
-"""The agents and the API that they call. Both note what they see, on one clock.
+"""Agents and the API that they call, for trials under faults.
 
-Each request's path is unique, and each piece of a stream has the time at which it was made. Every
-such time is read before the first byte is written, so a delay can only make it seem earlier.
+Both note what they see, on one clock. Each request's path is unique, and each piece of a stream has
+the time at which it was made. Every such time is read before the first byte is written, so a delay
+can only make it seem earlier.
 """
 
 import contextlib
@@ -12,14 +13,26 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from cluster import ORIGIN, Cluster, Injector
-from harness import Client, Exchange, Mock, Register, Token, chunk
-from network import HUB
+from .client import Client
+from .daemon import Token
+from .leaks import Register
+from .mock import Exchange, Mock
+from .wire import Response, chunk
 
+ORIGIN = "api.test"
 PAUSE = 0.05  # between an agent's requests, and between a stream's pieces
 UPLOAD_PATIENCE = 2
 ONCE, UPLOAD, DOWNLOAD = "once", "upload", "download"
+
+
+class Injector(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def proxy(self) -> tuple[str, int]: ...
 
 
 @dataclass
@@ -29,9 +42,12 @@ class Attempt:
     injector: str
     began: float
     arrivals: int = 0  # at the API
+    value: int = -1  # which of the secret's values it had there
     is_open: bool = False  # at the API
     newest_piece: float = 0  # when the last piece to get through was made
     answer: tuple[int, str | None] | None = None  # the status and Locum's code
+    refusal: Response | None = None
+    seconds: float = 0  # until the answer
 
 
 @dataclass
@@ -52,8 +68,8 @@ class Use:
         ]
 
 
-def pieces_until(stop: threading.Event) -> Iterator[bytes]:
-    while not stop.wait(PAUSE):
+def pieces_until(stop: threading.Event, pause: float) -> Iterator[bytes]:
+    while not stop.wait(pause):
         yield b"%r\n" % time.monotonic()
 
 
@@ -68,11 +84,13 @@ def receive(attempt: Attempt, pieces: Iterable[bytes], stop: threading.Event) ->
 
 
 class Traffic:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    """The API echoes its credential, so all that the agents receive is for `leaks` to search."""
+
+    def __init__(self, api: Mock, leaks: Register, pause: float = PAUSE) -> None:
+        self.api, self.leaks, self.pause = api, leaks, pause
+        self.values: dict[str, int] = {}  # the secret's, numbered from the oldest
         self.uses: list[Use] = []
         self.errors: list[str] = []  # of the threads
-        self.api = Mock(cluster.ca.server_context(ORIGIN), HUB)
         self.api.handle(self._serve)
         self.tls = ssl.create_default_context()
         self._attempts: dict[str, Attempt] = {}
@@ -81,17 +99,18 @@ class Traffic:
     def _serve(self, exchange: Exchange) -> None:
         attempt, never = self._attempts[exchange.request.target], threading.Event()
         attempt.arrivals += 1
-        assert exchange.request.header("Authorization") == f"Bearer {self.cluster.value}"
+        credential = exchange.request.header("Authorization") or ""
+        attempt.value = self.values[credential.removeprefix("Bearer ")]
         attempt.is_open = True
         try:
             if attempt.kind == DOWNLOAD:
                 exchange.start_chunked()
-                for piece in pieces_until(never):
+                for piece in pieces_until(never, self.pause):
                     exchange.chunk(piece)
             elif attempt.kind == UPLOAD:
                 receive(attempt, exchange.body_pieces(), never)
             else:
-                exchange.respond()
+                exchange.respond(credential)
         finally:
             attempt.is_open = False
 
@@ -107,7 +126,7 @@ class Traffic:
         return thread
 
     def _connect(self, use: Use, injector: Injector) -> Client:
-        client = Client(injector.proxy, ORIGIN, "connect", use.token.string, Register())
+        client = Client(injector.proxy, ORIGIN, "connect", use.token.string, self.leaks)
         try:
             if client.connect().status != 200:
                 raise ConnectionRefusedError
@@ -126,7 +145,7 @@ class Traffic:
         use.attempts.append(attempt)
         if kind == UPLOAD:
             client.send(client.head("POST", path, {"Transfer-Encoding": "chunked"}))
-            for piece in pieces_until(stop):
+            for piece in pieces_until(stop, self.pause):
                 client.send(chunk(piece))
                 # An injector reads and drops the rest of a refused body, so sending won't fail.
                 if not attempt.is_open and time.monotonic() > attempt.began + UPLOAD_PATIENCE:
@@ -134,12 +153,23 @@ class Traffic:
             return False
         client.send(client.head("GET", path))
         response = client.read_response_head()
-        attempt.answer = response.refusal
+        attempt.answer, attempt.seconds = response.refusal, time.monotonic() - attempt.began
         if kind == DOWNLOAD and response.status == 200:
             receive(attempt, client.body_pieces(response), stop)
             return False
         client.read_body(response)
+        attempt.refusal = response if response.status != 200 else None
         return response.header("Connection") != "close"
+
+    def call_once(self, use: Use, injector: Injector) -> tuple[int, str | None] | None:
+        """The answer, if one came. No other agent may be calling with this Use."""
+        with (
+            contextlib.suppress(OSError),
+            contextlib.closing(self._connect(use, injector)) as client,
+        ):
+            self._attempt(client, use, injector, ONCE, threading.Event())
+            return use.attempts[-1].answer
+        return None
 
     def call(
         self, current: Callable[[], Use], injector: Injector, kind: str, stop: threading.Event
@@ -147,14 +177,14 @@ class Traffic:
         """Starts an agent that keeps calling with the current token, whatever it is told."""
 
         def work() -> None:
-            while not stop.wait(PAUSE if kind == ONCE else 5 * PAUSE):
+            while not stop.wait(self.pause if kind == ONCE else 5 * self.pause):
                 use = current()
                 with (
                     contextlib.suppress(OSError),
                     contextlib.closing(self._connect(use, injector)) as client,
                 ):
                     while self._attempt(client, use, injector, kind, stop):
-                        if stop.wait(PAUSE) or current() is not use:
+                        if stop.wait(self.pause) or current() is not use:
                             break
 
         return self.in_background(work)

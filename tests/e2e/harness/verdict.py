@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from cluster import Cluster
-from traffic import Use
+from .daemon import Locum
+from .traffic import Use
+
+SHOWN_OF_EACH_KIND = 5
 
 
 def late_traffic(uses: list[Use]) -> Iterator[str]:
@@ -58,12 +60,23 @@ def wrong_records(uses: list[Use], events: list[Any]) -> Iterator[str]:
                 yield f"audit: {where} has the records {found}"
 
 
-def broken_chain(cluster: Cluster, export: str) -> Iterator[str]:
-    """Each broker verifies the store, and the export verifies under the other's key."""
-    first, second = (broker.locum for broker in cluster.brokers)
-    key = second.work / "audit.key"
-    key.write_text(second.cli("audit", "key").stdout)
-    for locum, words in ((first, ()), (second, ()), (second, (export, "--key", str(key)))):
-        result = locum.cli("audit", "verify", *words, check=False)
-        if result.returncode != 0:
-            yield f"chain: {result.stdout}{result.stderr}"
+def broken_chain(locum: Locum, export: str | None = None) -> Iterator[str]:
+    """It verifies its store, or else an export under its key."""
+    words: tuple[str, ...] = ()
+    if export:
+        key = locum.work / "audit.key"
+        key.write_text(locum.cli("audit", "key").stdout)
+        words = (export, "--key", str(key))
+    result = locum.cli("audit", "verify", *words, check=False)
+    if result.returncode != 0:
+        yield f"chain: {result.stdout}{result.stderr}"
+
+
+def report(breaches: list[str]) -> None:
+    counts: Counter[str] = Counter()
+    for breach in breaches:
+        kind = breach.partition(":")[0]
+        counts[kind] += 1
+        if counts[kind] <= SHOWN_OF_EACH_KIND:
+            print(f"FAILED {breach}")
+    print("Failures: " + ", ".join(f"{kind} {count}" for kind, count in counts.items()))
