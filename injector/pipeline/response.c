@@ -194,5 +194,6 @@ bool prepare_field_masks(struct filter *filter, const struct secret *secret,
                 "the upstream's response is a range from the middle of JSON");
         return fail_hint(err, "Locum cannot tell there which fields to mask. Ask without Range.");
     }
-    return filter_mask_fields(filter, secret->mask_fields, secret->mask_field_count, err);
+    filter_mask_fields(filter, secret->mask_fields, secret->mask_field_count);
+    return true;
 }

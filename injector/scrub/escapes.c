@@ -18,7 +18,7 @@ static size_t decode_percent(struct slice text, uint8_t out[4], size_t *out_len)
 /* With the two that JavaScript and Python add when they print a string. */
 static size_t decode_backslash(struct slice text, uint8_t out[4], size_t *out_len)
 {
-    if (slice_starts(text, S("\\'"))) {
+    if (text.len >= 2 && text.ptr[1] == '\'') {
         out[0] = '\'';
         *out_len = 1;
         return 2;

@@ -1,20 +1,25 @@
 #include "injector/scrub/field_masker.h"
 
-#include <endian.h>
-
 #include "common/encoding.h"
 #include "injector/scrub/scrubber.h"
 
-#define NO_NAME (MASK_FIELD_MAX_LEN + 1)
 #define MASK_PIECE_LEN (4 * KIB)
-#define EVERY_BYTE UINT64_C(0x0101010101010101)
+
+_Static_assert(SECRET_MAX_MASK_FIELDS < 64, "each name needs a bit of candidates");
 
 void field_masker_init(struct field_masker *masker, const char *const *names, size_t name_count,
                        void (*emit)(void *context, struct slice bytes), void *context)
 {
     *masker = (struct field_masker){
-        .names = names, .name_count = name_count, .emit = emit, .context = context
+        .names = names,
+        .name_count = name_count,
+        .kernels = fastest_kernels(),
+        .emit = emit,
+        .context = context,
     };
+    ascii_set_add(&masker->initials, '\\');
+    for (size_t i = 0; i < name_count; i++)
+        ascii_set_add(&masker->initials, (uint8_t)names[i][0]);
 }
 
 static bool ends_line(uint8_t c)
@@ -25,32 +30,34 @@ static bool ends_line(uint8_t c)
 static void open_string(struct field_masker *masker, enum masker_state state)
 {
     masker->state = state;
+    masker->candidates = state == MASKER_IN_STRING ? (UINT64_C(1) << masker->name_count) - 1 : 0;
     masker->string_len = masker->escape_len = 0;
     masker->line_prefix = S("");
     masker->value_is_counted = false;
 }
 
-static void add_to_string(struct field_masker *masker, uint8_t c)
+/* The candidates that go on with c; or if that is 0, those that end here. */
+static uint64_t candidates_with(const struct field_masker *masker, uint8_t c)
 {
-    if (masker->string_len < sizeof(masker->string))
-        masker->string[masker->string_len++] = c;
-    else
-        masker->string_len = NO_NAME;
+    uint64_t kept = 0;
+
+    for (uint64_t rest = masker->candidates; rest; rest &= rest - 1) {
+        int i = __builtin_ctzll(rest);
+        if ((uint8_t)masker->names[i][masker->string_len] == c)
+            kept |= UINT64_C(1) << i;
+    }
+    return kept;
 }
 
-static bool is_name(const struct field_masker *masker, struct slice text)
+static void add_to_string(struct field_masker *masker, uint8_t c)
 {
-    for (size_t i = 0; text.len && i < masker->name_count; i++) {
-        if (text.ptr[0] == (uint8_t)masker->names[i][0] && slice_is(text, masker->names[i]))
-            return true;
-    }
-    return false;
+    masker->candidates = c ? candidates_with(masker, c) : 0;
+    masker->string_len++;
 }
 
 static bool string_is_name(const struct field_masker *masker)
 {
-    return masker->string_len != NO_NAME &&
-           is_name(masker, slice_make(masker->string, masker->string_len));
+    return candidates_with(masker, 0) != 0;
 }
 
 static void add_to_escape(struct field_masker *masker, uint8_t c)
@@ -58,6 +65,9 @@ static void add_to_escape(struct field_masker *masker, uint8_t c)
     uint8_t decoded[4];
     size_t len = 0;
 
+    /* A backslash breaks off a \u, and starts an escape of its own. */
+    if (c == '\\' && masker->escape_len > 1)
+        masker->candidates = masker->escape_len = 0;
     masker->escape[masker->escape_len++] = c;
     if (masker->escape_len < 2 ||
         (masker->escape[1] == 'u' && masker->escape_len < sizeof(masker->escape)))
@@ -66,7 +76,7 @@ static void add_to_escape(struct field_masker *masker, uint8_t c)
         len == 1)
         add_to_string(masker, decoded[0]);
     else
-        masker->string_len = NO_NAME;
+        masker->candidates = 0;
     masker->escape_len = 0;
 }
 
@@ -149,51 +159,22 @@ static void emit_run(const struct field_masker *masker, struct slice run, bool i
         masker->emit(masker->context, slice_make(mask, size_min(run.len, sizeof(mask))));
 }
 
-/* Sets the top bit of each byte that is below limit. Only the first is sure to be right. */
-static uint64_t bytes_below(uint64_t word, uint8_t limit)
+static bool is_in_ordinary_text(const struct field_masker *masker)
 {
-    return (word - EVERY_BYTE * limit) & ~word & EVERY_BYTE * 0x80;
+    return masker->state == MASKER_OUTSIDE ||
+           (masker->state == MASKER_IN_STRING && !masker->candidates && !masker->escape_len);
 }
 
-/* How many bytes at the start are surely no quote, backslash or line end. Eight at a time. */
-static size_t ordinary_len(struct slice bytes)
-{
-    size_t len = 0;
-
-    for (uint64_t word = 0; len + sizeof(word) <= bytes.len; len += sizeof(word)) {
-        memcpy(&word, bytes.ptr + len, sizeof(word));
-        word = le64toh(word);
-        uint64_t special = bytes_below(word, '\r' + 1) | bytes_below(word ^ EVERY_BYTE * '"', 1) |
-                           bytes_below(word ^ EVERY_BYTE * '\\', 1);
-        if (special)
-            return len + (size_t)__builtin_ctzll(special) / 8;
-    }
-    return len;
-}
-
-/* Does what step() would for the bulk of a text: whole strings that are no name, and what lies
- * between them. Returns how much that was. */
+/* Does what step() would for the bulk of a text: strings that are no name, and what lies between
+ * them. Returns how much that was. */
 static size_t skip_ordinary(struct field_masker *masker, struct slice bytes)
 {
-    struct slice rest = bytes;
+    bool in_string = masker->state == MASKER_IN_STRING;
+    size_t len = masker->kernels->find_in_json(bytes, &masker->initials, &in_string);
 
-    for (;;) {
-        struct slice span = slice_head(rest, ordinary_len(rest));
-        rest = slice_skip(rest, span.len);
-
-        bool at_quote = rest.len && rest.ptr[0] == '"';
-        if (at_quote && masker->state == MASKER_OUTSIDE) {
-            open_string(masker, MASKER_IN_STRING);
-        } else if (at_quote && masker->string_len == 0 && !is_name(masker, span)) {
-            masker->state = MASKER_OUTSIDE;
-        } else {
-            for (size_t i = 0; masker->state == MASKER_IN_STRING && i < size_min(span.len, NO_NAME);
-                 i++)
-                add_to_string(masker, span.ptr[i]);
-            return bytes.len - rest.len;
-        }
-        rest = slice_skip(rest, 1);
-    }
+    open_string(masker, in_string ? MASKER_IN_STRING : MASKER_OUTSIDE);
+    masker->candidates = 0;
+    return len;
 }
 
 void field_masker_feed(struct field_masker *masker, struct slice bytes)
@@ -202,8 +183,7 @@ void field_masker_feed(struct field_masker *masker, struct slice bytes)
     bool in_mask = false;
 
     for (size_t i = 0; i < bytes.len; i++) {
-        if (!in_mask && (masker->state == MASKER_OUTSIDE ||
-                         (masker->state == MASKER_IN_STRING && !masker->escape_len)))
+        if (!in_mask && is_in_ordinary_text(masker))
             i += skip_ordinary(masker, slice_skip(bytes, i));
         if (i == bytes.len)
             break;

@@ -6,10 +6,13 @@
  * in one line does not hide the fields of the next. */
 #pragma once
 #include "common/policy/secret.h"
+#include "injector/scrub/kernels.h"
 
 struct field_masker {
     const char *const *names;
     size_t name_count;
+    struct ascii_set initials; /* what the spelling of a name can start with */
+    const struct kernels *kernels;
     enum masker_state {
         MASKER_OUTSIDE,
         MASKER_IN_STRING,
@@ -19,9 +22,9 @@ struct field_masker {
         MASKER_IN_VALUE,
         MASKER_IN_ITEM,
     } state;
-    uint8_t string[MASK_FIELD_MAX_LEN]; /* the current one, unescaped */
-    size_t string_len;                  /* past the array once it can be no name */
-    uint8_t escape[6];                  /* the current one, from its backslash */
+    uint64_t candidates; /* a bit for each name that starts as the current string does */
+    size_t string_len;   /* unescaped, for as long as there are any */
+    uint8_t escape[6];   /* the current one, from its backslash */
     size_t escape_len;
     struct slice line_prefix; /* what may yet come of "data:" at the start of this line */
     bool value_is_counted;
@@ -31,7 +34,7 @@ struct field_masker {
     void *context;
 };
 
-/* Borrows names, which are ASCII. */
+/* Borrows names, which are ASCII and not empty: SECRET_MAX_MASK_FIELDS at most. */
 void field_masker_init(struct field_masker *masker, const char *const *names, size_t name_count,
                        void (*emit)(void *context, struct slice bytes), void *context);
 void field_masker_feed(struct field_masker *masker, struct slice bytes);

@@ -25,7 +25,7 @@ void filter_init(struct filter *filter, const struct needles *const *sets, size_
     scrubber_init(&filter->scrubber, sets, set_count, emit, context);
     filter->decoder = NULL;
     filter->inspection = NULL;
-    filter->masker = NULL;
+    filter->masker = (struct field_masker){ 0 };
     filter->has_more = false;
 }
 
@@ -46,15 +46,13 @@ void filter_free(struct filter *filter)
     }
     free(filter->inspection);
     filter->inspection = NULL;
-    if (filter->masker)
-        sodium_memzero(filter->masker, sizeof(*filter->masker));
-    free(filter->masker);
-    filter->masker = NULL;
+    sodium_memzero(filter->masker.escape, sizeof(filter->masker.escape));
+    filter->masker.mask_count = 0;
 }
 
 uint32_t filter_mask_count(const struct filter *filter)
 {
-    return filter->scrubber.mask_count + (filter->masker ? filter->masker->mask_count : 0) +
+    return filter->scrubber.mask_count + filter->masker.mask_count +
            (filter->inspection ? filter->inspection->scrubber.mask_count : 0);
 }
 
@@ -88,19 +86,14 @@ static void feed_masker(void *masker, struct slice bytes)
 }
 
 /* The scrubber goes first: a field's mask over part of the secret would hide the rest from it. */
-bool filter_mask_fields(struct filter *filter, const char *const *names, size_t name_count,
-                        struct err *err)
+void filter_mask_fields(struct filter *filter, const char *const *names, size_t name_count)
 {
     struct scrubber *scrubber =
         filter->inspection ? &filter->inspection->scrubber : &filter->scrubber;
 
-    filter->masker = malloc(sizeof(*filter->masker));
-    if (!filter->masker)
-        return fail_memory(err);
-    field_masker_init(filter->masker, names, name_count, scrubber->emit, scrubber->context);
+    field_masker_init(&filter->masker, names, name_count, scrubber->emit, scrubber->context);
     scrubber->emit = feed_masker;
-    scrubber->context = filter->masker;
-    return true;
+    scrubber->context = &filter->masker;
 }
 
 static bool fail_unreadable(struct err *err, const char *why)
@@ -117,7 +110,7 @@ static bool check_decoded(struct filter *filter, struct slice decoded, bool last
     inspection->decoded += decoded.len;
     if (!scrubber_feed(&inspection->scrubber, decoded, last))
         return fail_memory(err);
-    if (inspection->scrubber.mask_count == 0 && !(filter->masker && filter->masker->mask_count))
+    if (inspection->scrubber.mask_count == 0 && filter->masker.mask_count == 0)
         return true;
     err_set(err, &ERR_SECRET_ECHOED, "the upstream's compressed response holds %s",
             inspection->scrubber.mask_count ? "the credential" : "a field that is to be masked");
@@ -163,21 +156,41 @@ static bool inspect(struct filter *filter, struct slice coded, struct slice deco
     return true;
 }
 
+static bool decode_into(struct filter *filter, struct slice *in, uint8_t room[DECODED_STEP],
+                        struct slice *decoded, struct err *err)
+{
+    struct slice before = *in;
+
+    if (!decoder_run(filter->decoder, in, room, DECODED_STEP, decoded)) {
+        *decoded = slice_make(room, DECODED_STEP); /* it may have written anywhere */
+        return fail_unreadable(err, "is damaged");
+    }
+    filter->has_more = decoded->len == DECODED_STEP;
+    if (filter->inspection)
+        return inspect(filter, slice_head(before, before.len - in->len), *decoded, err);
+    return scrubber_feed(&filter->scrubber, *decoded, false) || fail_memory(err);
+}
+
+/* Not inlined, so that a plain body does not pay for the room. */
+__attribute__((noinline)) static bool decode_step(struct filter *filter, struct slice *in,
+                                                  struct err *err)
+{
+    uint8_t room[DECODED_STEP];
+    struct slice decoded;
+    bool ok = decode_into(filter, in, room, &decoded, err);
+
+    sodium_memzero(room, decoded.len);
+    return ok;
+}
+
 bool filter_step(struct filter *filter, struct slice *in, bool last, struct err *err)
 {
-    struct slice before = *in, decoded;
-    uint8_t room[DECODED_STEP];
+    struct slice all = *in;
 
-    if (!filter->decoder) {
-        *in = slice_skip(*in, in->len);
-        return scrubber_feed(&filter->scrubber, before, last) || fail_memory(err);
-    }
-    if (!decoder_run(filter->decoder, in, room, sizeof(room), &decoded))
-        return fail_unreadable(err, "is damaged");
-    filter->has_more = decoded.len == sizeof(room);
-    if (filter->inspection)
-        return inspect(filter, slice_head(before, before.len - in->len), decoded, err);
-    return scrubber_feed(&filter->scrubber, decoded, false) || fail_memory(err);
+    if (filter->decoder)
+        return decode_step(filter, in, err);
+    *in = slice_skip(all, all.len);
+    return scrubber_feed(&filter->scrubber, all, last) || fail_memory(err);
 }
 
 bool filter_finish(struct filter *filter, struct err *err)

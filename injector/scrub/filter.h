@@ -10,7 +10,7 @@ struct filter {
     struct decoder *decoder;
     bool has_more;                 /* the decoder may have output without more input */
     struct inspection *inspection; /* for a coded body that passes as it is */
-    struct field_masker *masker;   /* after the scrubber that sees the decoded body */
+    struct field_masker masker;    /* if it has names: after the scrubber of the decoded body */
 };
 
 /* As scrubber_init. */
@@ -29,8 +29,7 @@ MUST_USE bool filter_inspect(struct filter *filter, enum coding coding, struct e
 
 /* The body is JSON, in which the values of those fields are secrets too. Borrows names.
  * Call it once, after either of the two above. */
-MUST_USE bool filter_mask_fields(struct filter *filter, const char *const *names, size_t name_count,
-                                 struct err *err);
+void filter_mask_fields(struct filter *filter, const char *const *names, size_t name_count);
 
 /* Does a bounded amount of work. Call it until *in is empty and has_more is clear.
  * last: *in is known to be all that is left, which saves holding any back. */

@@ -6,11 +6,12 @@
 
 #include "common/arena.h"
 #include "common/encoding.h"
+#include "injector/scrub/kernels.h"
 
 #define FORMS_PER_VALUE 10
 #define WORD_SIZE sizeof(uint64_t)
-#define MAX_STRIDE 8
-#define FILTER_BITS 15
+/* A longer one would reach back to a key's well-known prefix, and give guesses a place to start. */
+#define MAX_STRIDE WORD_SIZE
 
 struct needle {
     struct slice text;
@@ -33,8 +34,8 @@ struct needles {
     enum alphabet alphabet;
     size_t word_len, stride;
     uint64_t word_mask;
-    uint64_t multiplier; /* random, so that nobody can aim at the filter */
-    uint64_t filter[(1 << FILTER_BITS) / 64];
+    struct word_filter filter;
+    const struct kernels *kernels;
     struct arena arena;
 };
 
@@ -90,17 +91,6 @@ static uint64_t word_at(const struct needles *needles, struct slice text, size_t
     return word & needles->word_mask;
 }
 
-static size_t filter_bit(const struct needles *needles, uint64_t word)
-{
-    return (size_t)(word * needles->multiplier >> (64 - FILTER_BITS));
-}
-
-static bool passes_filter(const struct needles *needles, uint64_t word)
-{
-    size_t bit = filter_bit(needles, word);
-    return needles->filter[bit / 64] >> bit % 64 & 1;
-}
-
 static bool is_base64(uint8_t c)
 {
     return ascii_is_alnum(c) || ascii_in(c, "+/-_");
@@ -126,23 +116,42 @@ static void check_position(const struct needles *needles, struct slice text, siz
     }
 }
 
-void needles_mark(const struct needles *needles, struct slice text, struct marks *marks)
+/* Every word of the text in turn, which suits all but the shortest values. */
+static void mark_by_words(const struct needles *needles, struct slice text, struct marks *marks)
+{
+    for (size_t at = 0;; at += WORD_SIZE) {
+        at += needles->kernels->find_word(slice_skip(text, at), &needles->filter);
+        if (at >= text.len)
+            return;
+        check_position(needles, text, at, word_at(needles, text, at), marks);
+    }
+}
+
+static void mark_by_strides(const struct needles *needles, struct slice text, struct marks *marks)
 {
     const size_t stride = needles->stride;
     const uint64_t word_mask = needles->word_mask;
     size_t at = 0;
 
-    if (text.len < needles->shortest)
-        return;
     for (; at + WORD_SIZE <= text.len; at += stride) {
         uint64_t word = 0;
 
         memcpy(&word, text.ptr + at, WORD_SIZE);
-        if (__builtin_expect(passes_filter(needles, word & word_mask), 0))
+        if (__builtin_expect(word_filter_passes(&needles->filter, word & word_mask), 0))
             check_position(needles, text, at, word & word_mask, marks);
     }
     for (; at + needles->word_len <= text.len; at += stride)
         check_position(needles, text, at, word_at(needles, text, at), marks);
+}
+
+void needles_mark(const struct needles *needles, struct slice text, struct marks *marks)
+{
+    if (text.len < needles->shortest)
+        return;
+    if (needles->stride == WORD_SIZE)
+        mark_by_words(needles, text, marks);
+    else
+        mark_by_strides(needles, text, marks);
 }
 
 /* Making them. */
@@ -220,8 +229,9 @@ static bool add_anchors(struct needles *needles)
     needles->word_len = size_min(needles->shortest, WORD_SIZE);
     needles->stride = size_min(needles->shortest - needles->word_len + 1, MAX_STRIDE);
     memset(&needles->word_mask, 0xFF, needles->word_len);
-    randombytes_buf(&needles->multiplier, sizeof(needles->multiplier));
-    needles->multiplier |= 1;
+    randombytes_buf(&needles->filter.multiplier, sizeof(needles->filter.multiplier));
+    needles->filter.multiplier |= 1;
+    needles->kernels = fastest_kernels();
 
     needles->anchors =
         arena_alloc(&needles->arena, needles->count * needles->stride, sizeof(struct anchor));
@@ -229,10 +239,9 @@ static bool add_anchors(struct needles *needles)
         const struct needle *needle = &needles->items[i / needles->stride];
         size_t offset = needle->text.len - needles->word_len - i % needles->stride;
         uint64_t word = word_at(needles, needle->text, offset);
-        size_t bit = filter_bit(needles, word);
 
         needles->anchors[needles->anchor_count++] = (struct anchor){ word, needle, offset };
-        needles->filter[bit / 64] |= UINT64_C(1) << bit % 64;
+        word_filter_add(&needles->filter, word);
     }
     return needles->anchors != NULL;
 }

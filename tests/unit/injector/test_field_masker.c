@@ -20,6 +20,23 @@ static void add_with_double_quotes(const char *text, struct buf *out)
         buf_add_byte(out, *text == '\'' ? '"' : (uint8_t)*text);
 }
 
+/* The spaces put each byte of the text at each place in a vector's block. */
+static void check_at_every_offset(const struct kernels *kernels, struct slice in,
+                                  struct slice expected)
+{
+    for (int spaces = 0; spaces <= 64; spaces++) {
+        OWNED(buf_free) struct buf text = BUF(KIB), out = BUF(KIB);
+        struct field_masker masker;
+
+        buf_printf(&text, "%*s%.*s%64s", spaces, "", SLICE_ARG(in), "");
+        field_masker_init(&masker, names, COUNT(names), collect, &out);
+        masker.kernels = kernels;
+        field_masker_feed(&masker, buf_slice(&text));
+        assert_int_equal(out.len, text.len);
+        assert_memory_equal(out.ptr + spaces, expected.ptr, expected.len);
+    }
+}
+
 static void values_are_masked_wherever_the_text_is_split(void **state)
 {
     static const struct {
@@ -39,6 +56,7 @@ static void values_are_masked_wherever_the_text_is_split(void **state)
         { ": 5'\nevent: x\ndata: {'token':'a'}\n\n", ": 5'\nevent: x\ndata: {'token':'*'}\n\n", 1 },
         { "data: {'token'\r\ndata: :\r\ndata:'a'}\r\n\r\n",
           "data: {'token'\r\ndata: :\r\ndata:'*'}\r\n\r\n", 1 },
+        { "{'x':'\\u\\'','token':'a'}", "{'x':'\\u\\'','token':'*'}", 1 },
         { "/**/f({'token':'a'})", "/**/f({'token':'*'})", 1 },
         { "{'token':null,'x':'a','token':12,'y':'b','token':'','token':'***'}", NULL, 0 },
         { "{'x':'token','y':['token','a']}", NULL, 0 },
@@ -52,6 +70,8 @@ static void values_are_masked_wherever_the_text_is_split(void **state)
 
         add_with_double_quotes(cases[i].in, &in);
         add_with_double_quotes(cases[i].out ? cases[i].out : cases[i].in, &expected);
+        check_at_every_offset(&portable_kernels, buf_slice(&in), buf_slice(&expected));
+        check_at_every_offset(fastest_kernels(), buf_slice(&in), buf_slice(&expected));
         for (size_t piece_len = 1; piece_len <= in.len; piece_len++) {
             OWNED(buf_free) struct buf out = BUF(KIB);
             struct field_masker masker;
@@ -82,7 +102,7 @@ static bool run_deflated(struct slice text, bool inspect, struct buf *out, uint3
     filter_init(&filter, &set, 1, collect, out);
     assert_true(inspect ? filter_inspect(&filter, CODING_DEFLATE, err)
                         : filter_decode(&filter, CODING_DEFLATE, err));
-    assert_true(filter_mask_fields(&filter, names, COUNT(names), err));
+    filter_mask_fields(&filter, names, COUNT(names));
 
     bool ok = true;
     for (struct slice in = slice_make(coded, len); ok && (in.len || filter.has_more);)

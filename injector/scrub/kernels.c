@@ -1,0 +1,75 @@
+#include "injector/scrub/kernels.h"
+
+#include <endian.h>
+
+#define EVERY_BYTE UINT64_C(0x0101010101010101)
+
+static size_t find_word(struct slice text, const struct word_filter *filter)
+{
+    uint64_t word = 0;
+
+    for (size_t at = 0; at + sizeof(word) <= text.len; at += sizeof(word)) {
+        memcpy(&word, text.ptr + at, sizeof(word));
+        if (word_filter_passes(filter, word))
+            return at;
+    }
+    return text.len;
+}
+
+/* Sets the top bit of each byte that is below limit. Only the first is sure to be right. */
+static uint64_t bytes_below(uint64_t word, uint8_t limit)
+{
+    return (word - EVERY_BYTE * limit) & ~word & EVERY_BYTE * 0x80;
+}
+
+/* How many bytes at the start are surely no quote, backslash or line end. Eight at a time. */
+static size_t ordinary_len(struct slice bytes)
+{
+    size_t len = 0;
+
+    for (uint64_t word = 0; len + sizeof(word) <= bytes.len; len += sizeof(word)) {
+        memcpy(&word, bytes.ptr + len, sizeof(word));
+        word = le64toh(word);
+        uint64_t special = bytes_below(word, '\r' + 1) | bytes_below(word ^ EVERY_BYTE * '"', 1) |
+                           bytes_below(word ^ EVERY_BYTE * '\\', 1);
+        if (special)
+            return len + (size_t)__builtin_ctzll(special) / 8;
+    }
+    return len;
+}
+
+static bool ends_line(uint8_t c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static size_t find_in_json(struct slice text, const struct ascii_set *initials, bool *in_string)
+{
+    for (size_t at = 0; (at += ordinary_len(slice_skip(text, at))) < text.len; at++) {
+        uint8_t c = text.ptr[at];
+        bool is_last = at + 1 == text.len;
+
+        if (c == '"') {
+            if (!*in_string && (is_last || ascii_set_has(initials, text.ptr[at + 1])))
+                return at;
+            *in_string = !*in_string;
+        } else if (c == '\\') {
+            if (!*in_string || is_last || ends_line(text.ptr[++at]))
+                return at;
+        } else if (*in_string && ends_line(c)) {
+            return at;
+        }
+    }
+    return text.len;
+}
+
+const struct kernels portable_kernels = { "portable", find_word, find_in_json };
+
+const struct kernels *fastest_kernels(void)
+{
+    const struct kernels *kernels = avx2_kernels();
+
+    if (!kernels)
+        kernels = neon_kernels();
+    return kernels ? kernels : &portable_kernels;
+}
