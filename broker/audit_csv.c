@@ -5,6 +5,7 @@
 #include "common/audit/head.h"
 #include "common/encoding.h"
 #include "common/json.h"
+#include "common/json_memory.h"
 #include "store/store.h"
 
 /* A last column, `details`, has the other members. People's formulas refer to these by place. */
@@ -101,9 +102,10 @@ static bool add_cell(const json_t *value, struct buf *out)
 
 bool audit_csv_row(struct slice line, struct buf *out, struct err *err)
 {
-    OWNED(json_release)
-    json_t *event = json_loadb((const char *)line.ptr, line.len, JSON_ALLOW_NUL, NULL);
+    OWNED(json_release) json_t *event = NULL;
 
+    if (!json_try_parse(line, JSON_ALLOW_NUL, &event, NULL, err))
+        return false;
     if (!json_is_object(event)) {
         err_set(err, &ERR_STORE_DAMAGED, "audit event %" PRId64 " cannot be read", line_seq(line));
         return fail_hint(err, "Run `locum audit verify` to find what was changed.");

@@ -8,6 +8,7 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/id.h"
+#include "common/json_memory.h"
 
 #define REQUEST_MAX_LEN (4 * MIB)
 #define ANSWER_MAX_LEN (256 * MIB)
@@ -222,9 +223,9 @@ static bool read_answer(const struct exchange *exchange, json_t **answer, struct
     if (curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &status) != CURLE_OK)
         return fail(err, &ERR_INTERNAL, "libcurl gave no status");
     /* An audited path may hold a NUL, which json_parse refuses. */
-    parsed = status == 204 ? json_object()
-                           : json_loadb((const char *)exchange->answer.ptr, exchange->answer.len,
-                                        JSON_ALLOW_NUL, NULL);
+    if (!json_try_parse(status == 204 ? S("{}") : buf_slice(&exchange->answer), JSON_ALLOW_NUL,
+                        &parsed, NULL, err))
+        return false;
     if (status / 100 == 2 && json_is_object(parsed)) {
         *answer = json_incref(parsed);
         return true;

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <sodium.h>
 
+#include "common/json_memory.h"
+
 void json_release(json_t **value)
 {
     json_decref(*value);
@@ -37,12 +39,10 @@ bool json_parse(struct slice text, json_t **out, struct err *err)
 {
     json_error_t error;
 
-    *out = json_loadb(text.len ? (const char *)text.ptr : "", text.len,
-                      JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (!json_try_parse(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, out, &error, err))
+        return false;
     if (*out)
         return true;
-    if (json_error_code(&error) == json_error_out_of_memory)
-        return fail_memory(err);
     err_set(err, &ERR_INVALID, "not valid JSON at line %d, column %d: %s", error.line, error.column,
             describe_fault(&error));
     sodium_memzero(&error, sizeof(error));

@@ -1,5 +1,6 @@
 #include "store/anchor.h"
 
+#include "common/json_memory.h"
 #include "store/internal.h"
 
 #define CARRIED_MAX_SIZE (256 * MIB)
@@ -7,8 +8,7 @@
 
 static bool read_carried(struct slice text, json_t **out, struct err *err)
 {
-    *out = json_loadb((const char *)text.ptr, text.len, JSON_ALLOW_NUL, NULL);
-    return *out || fail_memory(err);
+    return json_try_parse(text, JSON_ALLOW_NUL, out, NULL, err) && (*out || fail_memory(err));
 }
 
 bool anchor_load(struct store_txn *txn, struct audit_anchor *out, json_t **carried, struct err *err)

@@ -3,6 +3,7 @@
  * A batch is proved in a snapshot first, so pruning never destroys the evidence of a break, and the
  * writer is held only to delete. */
 #include "common/clock.h"
+#include "common/json_memory.h"
 #include "store/internal.h"
 #include "store/proof.h"
 #include "store/verify.h"
@@ -62,10 +63,9 @@ static bool outdates(const json_t *event, const json_t *earlier)
 
 static bool carry(json_t *carried, struct slice line, struct err *err)
 {
-    OWNED(json_release)
-    json_t *event = json_loadb((const char *)line.ptr, line.len, JSON_ALLOW_NUL, NULL);
+    OWNED(json_release) json_t *event = NULL;
 
-    if (!event)
+    if (!json_try_parse(line, JSON_ALLOW_NUL, &event, NULL, err) || !event)
         return fail_memory(err);
     for (size_t i = json_array_size(carried); i > 0; i--) {
         if (outdates(event, json_array_get(carried, i - 1)))

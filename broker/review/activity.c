@@ -2,6 +2,7 @@
 
 #include "broker/document.h"
 #include "common/clock.h"
+#include "common/json_memory.h"
 #include "store/event.h"
 #include "store/held.h"
 
@@ -76,8 +77,8 @@ static bool note_use(struct activity *activity, const struct holder *holder,
     };
 
     if (slice_has(use.rule, '\\')) {
-        rule =
-            json_loadb((const char *)request->rule.ptr, request->rule.len, JSON_DECODE_ANY, NULL);
+        if (!json_try_parse(request->rule, JSON_DECODE_ANY, &rule, NULL, err))
+            return false;
         use.rule = json_slice(rule);
     }
     return time_parse(inside(request->time), &use.time_ms, err) &&

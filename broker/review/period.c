@@ -4,6 +4,7 @@
 
 #include "common/audit/head.h"
 #include "common/clock.h"
+#include "common/json_memory.h"
 
 #define PAGE_EVENTS 8192
 
@@ -53,7 +54,8 @@ static bool parse_event(void *out, struct slice line, struct err *err)
 {
     json_t **event = out;
 
-    *event = json_loadb((const char *)line.ptr, line.len, JSON_ALLOW_NUL, NULL);
+    if (!json_try_parse(line, JSON_ALLOW_NUL, event, NULL, err))
+        return false;
     if (*event)
         return true;
     err_set(err, &ERR_STORE_DAMAGED, "audit event %" PRId64 " cannot be read", line_seq(line));

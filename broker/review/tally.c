@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/document.h"
+#include "common/json_memory.h"
 
 #define KEY_MAX_LEN (32 * KIB)
 #define KEYS_MAX_SIZE (4 * MIB)
@@ -89,11 +90,13 @@ static json_t *with_counts(const struct tally *tally, const struct tally_row *ro
 
 static json_t *row_to_json(const struct tally *tally, const struct tally_row *row)
 {
-    /* A key that is no JSON comes of an edited log, and is shown as unknown. */
-    OWNED(json_release)
-    json_t *key = json_loadb((const char *)row->key.ptr, row->key.len, 0, NULL);
-    json_t *object = json_object();
+    OWNED(json_release) json_t *key = NULL;
+    struct err ignored;
 
+    /* A key that is no JSON comes of an edited log, and is shown as unknown. */
+    if (!json_try_parse(row->key, 0, &key, NULL, &ignored))
+        return NULL;
+    json_t *object = json_object();
     for (size_t i = 0; tally->key_names[i]; i++) {
         json_t *value = json_array_get(key, i);
 

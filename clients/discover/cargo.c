@@ -6,6 +6,7 @@
 #include "clients/discover/internal.h"
 #include "clients/discover/toml.h"
 #include "common/file.h"
+#include "common/json_memory.h"
 #include "common/paths.h"
 #include "common/textfile.h"
 
@@ -72,10 +73,11 @@ static const char *setting(const struct cargo *cargo, const char *table, const c
 /* An index's config.json has in "dl" the start of its files' URLs, or a template for them. */
 static bool add_download_host(struct discovery *found, struct slice config, struct err *err)
 {
-    OWNED(json_release)
-    json_t *document = json_loadb((const char *)config.ptr, config.len, 0, NULL);
-    const json_t *url = json_object_get(document, "dl");
+    OWNED(json_release) json_t *document = NULL;
 
+    if (!json_try_parse(config, 0, &document, NULL, err))
+        return false;
+    const json_t *url = json_object_get(document, "dl");
     if (!json_is_string(url))
         return fail(err, &ERR_INVALID, "the index's config.json has no \"dl\"");
     return add_file_host(found, json_slice(url), "\"dl\" in the index's config.json", err);

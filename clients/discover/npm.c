@@ -1,4 +1,5 @@
 #include "clients/discover/internal.h"
+#include "common/json_memory.h"
 
 /* Small, and a dependency of so much that every mirror has it. */
 #define SAMPLE_PACKAGE "ms"
@@ -13,7 +14,8 @@ static bool find_file_host(struct discovery *found, struct slice registry, struc
         return false;
     if (page.len == 0)
         return true;
-    package = json_loadb((const char *)page.ptr, page.len, 0, NULL);
+    if (!json_try_parse(page, 0, &package, NULL, err))
+        return false;
 
     const json_t *latest = json_object_get(json_object_get(package, "dist-tags"), "latest");
     const json_t *version =

@@ -2,6 +2,7 @@
 
 #include "common/encoding.h"
 #include "common/json.h"
+#include "common/json_memory.h"
 #include "injector/errors.h"
 
 bool body_format_of(const struct head *head, enum body_format *out, struct err *err)
@@ -45,8 +46,9 @@ bool json_members_of(struct slice body, struct slice *members, struct err *err)
     *members = slice_make(NULL, 0);
     if (body.len == 0)
         return true;
-    value = json_loadb((const char *)body.ptr, body.len,
-                       JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+    if (!json_try_parse(body, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &value,
+                        &error, err))
+        return false;
     if (!value) {
         err_set(err, &ERR_MALFORMED, "the body is not valid JSON, at line %d, column %d",
                 error.line, error.column);
