@@ -9,9 +9,9 @@
 
 /* jansson does not say how much it frees, so each block starts with its size. */
 struct block {
-    alignas(max_align_t) size_t size : sizeof(size_t) * 8 - 1;
+    alignas(max_align_t) struct block *older; /* of the same parse */
+    size_t size : sizeof(size_t) * 8 - 1;
     size_t is_unused : 1;
-    struct block *older; /* of the same parse */
 };
 
 /* The parser is never told that an allocation failed. It is abandoned, by a jump, and all that it

@@ -14,7 +14,7 @@ static bool find_file_host(struct discovery *found, struct slice registry, struc
         return false;
     if (page.len == 0)
         return true;
-    if (!json_try_parse(page, 0, &package, NULL, err))
+    if (!json_try_parse(buf_slice(&page), 0, &package, NULL, err))
         return false;
 
     const json_t *latest = json_object_get(json_object_get(package, "dist-tags"), "latest");
