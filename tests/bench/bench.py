@@ -1,179 +1,111 @@
-"""Measures Locum beside nginx and HAProxy, its start-up and its audit. See docs/performance.md."""
+"""Measures Locum beside nginx, HAProxy and mitmproxy. See docs/performance.md."""
 
 import argparse
-import json
 import os
 import re
-import statistics
-import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from audit import measure_audit
+from figures import Figures, Measure
+from generator import Generator, LoadFailed
 from harness import Authority, Locum
-from servers import BULK_PATH, HOST, SMALL_PATH, Servers, Target, versions
+from memory import kib_a_stream, measure_idle, streams_that_fit, with_tokens
+from proxy import ROUNDS, measure_proxies
+from servers import Servers, versions
 from start_up import measure_start_up
+from tokens import measure_issuance, measure_scale
 
 START_UPS_A_ROUND = 10
-
-CPU = "CPU a request, µs (1 KiB, 32 connections)"
-RATE = "Requests a second (1 KiB, 32 connections)"
-LATENCY = "Added median latency, µs (1 KiB, 1 connection)"
-THROUGHPUT = "Bulk throughput, MiB/s (1 MiB, 4 connections)"
-BULK_CPU = "CPU a byte, ns (1 MiB, 4 connections)"
-
-Figures = dict[str, dict[str, list[float]]]  # measure, then target, then round
-
-
-class LoadFailed(Exception):
-    pass
-
-
-@dataclass
-class Sample:
-    requests: int
-    body_bytes: int
-    elapsed_ns: int
-    median_ns: int
-    cpu_seconds: float
-
-
-class Bench:
-    def __init__(self, load: Path, seconds: float) -> None:
-        self.load = load
-        self.seconds = seconds
-        self.figures: Figures = defaultdict(lambda: defaultdict(list))
-
-    def sample(self, target: Target, path: str, connections: int) -> Sample:
-        argv = [self.load, target.port, target.ca_file, HOST, path, f"Bearer {target.credential}"]
-        argv += [connections, int(self.seconds * 1000), *filter(None, [target.proxy_login])]
-        pipe = subprocess.PIPE
-        with subprocess.Popen([*map(str, argv)], stdin=pipe, stdout=pipe, stderr=pipe) as load:
-            assert load.stdout
-            warm_up = load.stdout.readline()
-            target.drain()
-            before = target.cpu_seconds()
-            counts, error = load.communicate(b"\n")
-        if load.returncode != 0:
-            raise LoadFailed(f"{target.name}: {error.decode(errors='replace')}")
-        target.drain()
-        sample = Sample(**json.loads(counts), cpu_seconds=target.cpu_seconds() - before)
-        target.served += int(warm_up) + sample.requests
-        return sample
-
-    def check_upstream_wants_the_key(self, direct: Target) -> None:
-        """Only then does a 200 through a proxy show that the real credential arrived."""
-        try:
-            self.sample(replace(direct, credential="placeholder"), SMALL_PATH, 1)
-        except LoadFailed as failure:
-            if "HTTP/1.1 401" in str(failure):
-                return
-            raise
-        raise LoadFailed("the upstream accepted a request without the real credential")
-
-    def round(self, direct: Target, proxies: list[Target]) -> None:
-        for proxy in proxies:
-            small = self.sample(proxy, SMALL_PATH, 32)
-            self.figures[CPU][proxy.name].append(small.cpu_seconds * 1e6 / small.requests)
-            self.figures[RATE][proxy.name].append(small.requests * 1e9 / small.elapsed_ns)
-        baseline = self.sample(direct, SMALL_PATH, 1).median_ns
-        for proxy in proxies:
-            added = self.sample(proxy, SMALL_PATH, 1).median_ns - baseline
-            self.figures[LATENCY][proxy.name].append(added / 1e3)
-        for proxy in proxies:
-            bulk = self.sample(proxy, BULK_PATH, 4)
-            self.figures[THROUGHPUT][proxy.name].append(bulk.requests * 1e9 / bulk.elapsed_ns)
-            self.figures[BULK_CPU][proxy.name].append(bulk.cpu_seconds * 1e9 / bulk.body_bytes)
-
-
-def with_spread(values: list[float], digits: int) -> str:
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:9.{digits}f}  ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def print_figures(figures: Figures) -> None:
-    for measure, digits in ((CPU, 1), (RATE, 0), (LATENCY, 1), (THROUGHPUT, 0), (BULK_CPU, 2)):
-        print(f"\n{measure:<49}Ratio to nginx, round by round")
-        nginx = figures[measure]["nginx"]
-        for name, values in figures[measure].items():
-            ratios = [ours / theirs for ours, theirs in zip(values, nginx, strict=True) if theirs]
-            ratio = with_spread(ratios, 2) if name != "nginx" and ratios else ""
-            print(f"  {name:<9}{with_spread(values, digits):<33}{ratio}".rstrip())
-
-
-def audit_events(locum: Locum) -> int:
-    verdict = locum.api("POST", "/v1/audit/verify", {})
-    if not verdict["ok"]:
-        raise LoadFailed(f"the audit does not verify: {verdict['problem']}")
-    return int(verdict["events"])
-
-
-def measure(locum: Locum, options: argparse.Namespace) -> None:
-    servers = Servers(locum, options.workers)
-    bench = Bench(options.load, options.seconds)
-    direct = servers.direct()
-    proxies = [servers.nginx(), servers.haproxy(), injector := servers.injector()]
-    bench.check_upstream_wants_the_key(direct)
-    events_before = audit_events(locum)
-
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{os.cpu_count()} cores, {model[1] if model else os.uname().machine}; {versions()}")
-    print(f"{options.workers} workers each; {options.rounds} rounds of {options.seconds:g} s")
-    for number in range(options.rounds):
-        print(f"Round {number + 1}", file=sys.stderr, flush=True)
-        first = number % len(proxies)
-        bench.round(direct, proxies[first:] + proxies[:first])
-    print_figures(bench.figures)
-
-    recorded = audit_events(locum) - events_before
-    if recorded != injector.served:
-        raise LoadFailed(f"Locum served {injector.served} requests, but recorded {recorded}")
-    print(f"\nAll {recorded} of Locum's requests bore the real credential, and are in the audit.")
+PARTS = [*ROUNDS, "scale", "streams", "idle", "issuance", "start-up", "audit"]
 
 
 @contextmanager
-def scratch_locum(unprivileged: bool) -> Iterator[Locum]:
-    with tempfile.TemporaryDirectory(prefix="locum-bench-") as folder:
-        locum = Locum(Authority(Path(folder)), unprivileged=unprivileged)
-        try:
-            yield locum
-        except LoadFailed as failure:
-            sys.exit(str(failure))
-        finally:
-            if problems := locum.close():
-                sys.exit("\n".join(problems))
+def scratch_locum(authority: Authority, unprivileged: bool = False) -> Iterator[Locum]:
+    locum = Locum(authority, unprivileged=unprivileged)
+    try:
+        yield locum
+    except LoadFailed as failure:
+        sys.exit(str(failure))
+    finally:
+        if problems := locum.close():
+            sys.exit("\n".join(problems))
 
 
-def main() -> None:
+def measure_streams(authority: Authority, options: argparse.Namespace) -> None:
+    figures = Figures()
+    for protocol, http2 in (("HTTP/1.1", False), ("HTTP/2", True)):
+        streams = streams_that_fit(options.streams, http2)
+        measure = Measure(f"Memory an open stream, KiB ({streams:,} over {protocol})", 1, "nginx")
+        for name in ("nginx", "Locum"):
+            with scratch_locum(authority) as locum:
+                servers = Servers(locum, options.workers, http2, clients=streams)
+                target = servers.nginx() if name == "nginx" else with_tokens(servers, streams)
+                figures.add(measure, name, kib_a_stream(servers, target, streams, http2))
+    figures.print()
+
+
+def measure(part: str, authority: Authority, options: argparse.Namespace) -> None:
+    if part == "streams":
+        measure_streams(authority, options)
+        return
+    generator = Generator(options.load, options.seconds)
+    with scratch_locum(authority, unprivileged=part == "start-up") as locum:
+        servers = Servers(locum, options.workers, http2=part == "http2")
+        if part in ROUNDS:
+            measure_proxies(part, servers, generator, options.rounds, options.mitmdump)
+        elif part == "scale":
+            with scratch_locum(authority) as crowded:
+                measure_scale(servers, crowded, generator, options.rounds, options.tokens)
+        elif part == "idle":
+            measure_idle(locum)
+        elif part == "issuance":
+            measure_issuance(servers, generator, options.rounds)
+        elif part == "start-up":
+            measure_start_up(locum, options.rounds * START_UPS_A_ROUND, options.files)
+        else:
+            measure_audit(locum, options.fill, options.events, options.rounds)
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--load", type=Path, required=True, help="the load generator")
     parser.add_argument("--fill", type=Path, required=True, help="the audit log's generator")
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=3, help="a sample; default: %(default)s")
-    parser.add_argument("--workers", type=int, default=2, help="a proxy; default: %(default)s")
-    parser.add_argument("--files", type=int, default=1000, help="in the workspace; default: 1000")
-    parser.add_argument(
-        "--events", type=int, default=10_000_000, help="in the log, 650 bytes each; default: 10**7"
-    )
-    parser.add_argument("--only", choices=["proxy", "start-up", "audit"], help="default: all")
+    parser.add_argument("--mitmdump", type=Path, required=True, help="mitmproxy's command")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="default: all")
+    sizes = {
+        "rounds": (7, "of each measure"),
+        "seconds": (2.0, "in a sample"),
+        "workers": (2, "in each proxy"),
+        "tokens": (100_000, "live, for scale"),
+        "streams": (10_000, "open at once"),
+        "files": (1000, "in the workspace, for start-up"),
+        "events": (10_000_000, "in the audit, 650 bytes each"),
+    }
+    for name, (default, meaning) in sizes.items():
+        described = f"{meaning}; default: {default:,}"
+        parser.add_argument(f"--{name}", type=type(default), default=default, help=described)
     options = parser.parse_args()
-    if min(options.rounds, options.seconds, options.workers, options.files, options.events) <= 0:
-        parser.error("--rounds, --seconds, --workers, --files and --events must be above zero")
+    for name in sizes:
+        if not getattr(options, name) > 0:
+            parser.error(f"--{name} must be above zero")
+    return options
 
-    if options.only in (None, "proxy"):
-        with scratch_locum(unprivileged=False) as locum:
-            measure(locum, options)
-    if options.only in (None, "start-up"):
-        with scratch_locum(unprivileged=True) as locum:
-            measure_start_up(locum, options.rounds * START_UPS_A_ROUND, options.files)
-    if options.only in (None, "audit"):
-        with scratch_locum(unprivileged=False) as locum:
-            measure_audit(locum, options.fill, options.events, options.rounds)
+
+def main() -> None:
+    options = parse_options()
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{os.cpu_count()} cores, {model[1] if model else os.uname().machine}")
+    print(versions(options.mitmdump))
+    print(f"{options.workers} workers each; {options.rounds} rounds of {options.seconds:g} s")
+    with tempfile.TemporaryDirectory(prefix="locum-bench-") as folder:
+        authority = Authority(Path(folder))
+        for part in options.only:
+            measure(part, authority, options)
+            sys.stdout.flush()
 
 
 if __name__ == "__main__":
