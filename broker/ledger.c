@@ -56,8 +56,8 @@ static bool open_scopes(struct ledger *ledger, const json_t *token, struct purse
     for (size_t i = 0; i < json_array_size(ids); i++) {
         OWNED(json_release) json_t *scope = NULL;
 
-        if (store_get(ledger->txn, STORE_SCOPE, json_string_value(json_array_get(ids, i)), &scope,
-                      err)) {
+        if (store_peek(ledger->txn, STORE_SCOPE, json_string_value(json_array_get(ids, i)), &scope,
+                       err)) {
             if (!open_account(ledger, ACCOUNT_SCOPE, token, scope,
                               &purse->scopes[purse->scope_count++], err))
                 return false;
@@ -83,7 +83,7 @@ static bool open_identity(struct ledger *ledger, const char *id, struct purse *p
 
     if (!account) {
         /* Removing an identity revoked its tokens. */
-        if (!store_get(ledger->txn, STORE_IDENTITY, id, &row, err))
+        if (!store_peek(ledger->txn, STORE_IDENTITY, id, &row, err))
             return err->kind == &ERR_NOT_FOUND;
         if (!open_account(ledger, ACCOUNT_IDENTITY, row, row, &account, err))
             return false;

@@ -1,13 +1,12 @@
 #include "broker/placeholders.h"
 
-#include "broker/document.h"
 #include "common/policy/shape.h"
 #include "store/grant.h"
 
 /* 128 random bits, at 6 to a character. */
 #define SHORTEST_PLACEHOLDER 22
 
-/* Spares ordinary text the reading of every secret. */
+/* Spares ordinary text a transaction. */
 static bool has_long_word(struct slice text)
 {
     size_t run = 0;
@@ -15,23 +14,6 @@ static bool has_long_word(struct slice text)
     for (size_t i = 0; i < text.len && run < SHORTEST_PLACEHOLDER; i++)
         run = ascii_is_alnum(text.ptr[i]) || ascii_in(text.ptr[i], "-_.:") ? run + 1 : 0;
     return run == SHORTEST_PLACEHOLDER;
-}
-
-static bool collect_shapes(struct store_txn *txn, json_t *shapes, struct err *err)
-{
-    OWNED(json_release) json_t *secrets = NULL;
-
-    if (!store_list(txn, STORE_SECRET, &(struct store_filter){ 0 }, &secrets, NULL, err))
-        return false;
-    for (size_t i = 0; i < json_array_size(secrets); i++) {
-        const json_t *parts = json_object_get(json_array_get(secrets, i), "parts");
-
-        for (size_t k = 0; k < json_array_size(parts); k++) {
-            if (!strings_add(shapes, document_string(json_array_get(parts, k), "placeholder"), err))
-                return false;
-        }
-    }
-    return true;
 }
 
 static bool mask_shape(struct store_txn *txn, const char *shape, char *text, struct err *err)
@@ -53,14 +35,15 @@ static bool mask_shape(struct store_txn *txn, const char *shape, char *text, str
 bool placeholders_mask(struct store *store, char *text, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
-    OWNED(json_release) json_t *shapes = json_array();
+    json_t *shapes = NULL, *value = NULL;
+    const char *shape = NULL;
 
     if (!has_long_word(slice_of(text)))
         return true;
-    if (!store_read(store, &txn, err) || !collect_shapes(txn, shapes, err))
+    if (!store_read(store, &txn, err) || !store_placeholder_shapes(txn, &shapes, err))
         return false;
-    for (size_t i = 0; i < json_array_size(shapes); i++) {
-        if (!mask_shape(txn, json_string_value(json_array_get(shapes, i)), text, err))
+    json_object_foreach (shapes, shape, value) {
+        if (!mask_shape(txn, shape, text, err))
             return false;
     }
     return true;

@@ -7,6 +7,7 @@
 
 #include "common/embedded.h"
 #include "common/paths.h"
+#include "common/policy/shape.h"
 #include "common/textfile.h"
 
 #define SUFFIX ".json"
@@ -15,6 +16,9 @@ extern const struct embedded_file embedded_presets[];
 
 static struct presets built_in;
 static const char **shapes;
+
+/* For each of a prefix's first bytes: which of 64 groups of shapes take that byte there. */
+static uint64_t shapes_by_byte[3][256];
 
 static struct preset *add_named(struct presets *presets, const char *file_name)
 {
@@ -31,6 +35,18 @@ static bool note_problem(struct presets *presets, struct preset *preset, struct 
     preset_free(preset);
     preset->problem = arena_string(&presets->arena, slice_of(err->message));
     return preset->problem || fail_memory(err);
+}
+
+static void index_shape(size_t index)
+{
+    struct slice prefix = shape_prefix(shapes[index]);
+
+    for (size_t at = 0; prefix.len > 0 && at < COUNT(shapes_by_byte); at++) {
+        for (size_t c = 0; c < COUNT(shapes_by_byte[at]); c++) {
+            if (at >= prefix.len || ascii_lower((uint8_t)c) == ascii_lower(prefix.ptr[at]))
+                shapes_by_byte[at][c] |= UINT64_C(1) << (index % 64);
+        }
+    }
 }
 
 bool presets_load(struct err *err)
@@ -55,6 +71,8 @@ bool presets_load(struct err *err)
         for (size_t part = 0; preset->secret && part < preset->secret->part_count; part++)
             shapes[shape_count++] = preset->secret->parts[part].placeholder;
     }
+    for (size_t i = 0; i < shape_count; i++)
+        index_shape(i);
     return true;
 }
 
@@ -71,6 +89,13 @@ const char *const *presets_shapes(void)
     static const char *const none[] = { NULL };
 
     return shapes ? shapes : none;
+}
+
+bool presets_shape_may_start(struct slice text)
+{
+    return text.len >= COUNT(shapes_by_byte) &&
+           (shapes_by_byte[0][text.ptr[0]] & shapes_by_byte[1][text.ptr[1]] &
+            shapes_by_byte[2][text.ptr[2]]);
 }
 
 static bool read_file(struct preset *preset, struct err *err)

@@ -12,6 +12,9 @@ void presets_unload(void);
 /* The shapes of the built-in ones' placeholders. Ends with NULL. */
 const char *const *presets_shapes(void);
 
+/* A quick test. False only if none of those shapes that has a prefix can match at text's start. */
+bool presets_shape_may_start(struct slice text);
+
 /* The presets as they are at one moment, in order of name. Zeroed, it is empty. */
 struct presets {
     struct preset *items;

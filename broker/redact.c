@@ -42,8 +42,10 @@ static struct match match_at_start(struct slice text)
         return (struct match){ strlen(JWT_PAYLOAD_START), jwt_len };
     if (own_len)
         return (struct match){ OWN_PREFIX_LEN, own_len };
+    /* This runs at every byte of every event. */
+    if (!presets_shape_may_start(text))
+        return (struct match){ 0, 0 };
     for (const char *const *shape = presets_shapes(); *shape; shape++) {
-        /* This runs at every byte, and a run's command line can be long. */
         if (ascii_lower((uint8_t)(*shape)[0]) != ascii_lower(text.ptr[0]))
             continue;
 
@@ -53,6 +55,13 @@ static struct match match_at_start(struct slice text)
             return match;
     }
     return (struct match){ 0, 0 };
+}
+
+static bool has_match(struct slice text)
+{
+    while (text.len > 0 && match_at_start(text).len == 0)
+        text = slice_skip(text, 1);
+    return text.len > 0;
 }
 
 void redact(uint8_t *text, size_t len)
@@ -84,7 +93,7 @@ json_t *redact_to_json(struct slice text)
     return json_string(buf_string(&copy));
 }
 
-bool redact_document(const json_t *document, json_t **out, struct err *err)
+bool redact_document(json_t *document, json_t **out, struct err *err)
 {
     OWNED(buf_free) struct buf text = BUF(DOCUMENT_LIMIT);
 
@@ -92,17 +101,18 @@ bool redact_document(const json_t *document, json_t **out, struct err *err)
     json_write(document, &text);
     if (!buf_ok(&text))
         return fail_memory(err);
+    if (!has_match(buf_slice(&text))) {
+        *out = json_incref(document);
+        return true;
+    }
     redact(text.ptr, text.len);
     return json_parse(buf_slice(&text), out, err);
 }
 
 bool redact_refuse(const char *what, struct slice text, struct err *err)
 {
-    for (; text.len > 0; text = slice_skip(text, 1)) {
-        if (match_at_start(text).len > 0) {
-            err_set(err, &ERR_INVALID, "%s holds what looks like a token or a key", what);
-            return fail_hint(err, "It would be shown in lists and in the audit: leave it out.");
-        }
-    }
-    return true;
+    if (!has_match(text))
+        return true;
+    err_set(err, &ERR_INVALID, "%s holds what looks like a token or a key", what);
+    return fail_hint(err, "It would be shown in lists and in the audit: leave it out.");
 }

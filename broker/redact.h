@@ -12,8 +12,8 @@ void redact_string(char *text);
 /* A redacted copy, with '?' for malformed UTF-8. Caller owns it; NULL without memory. */
 MUST_USE json_t *redact_to_json(struct slice text);
 
-/* A redacted copy of document, of which NULL is a lack of memory. Caller owns *out. */
-MUST_USE bool redact_document(const json_t *document, json_t **out, struct err *err);
+/* document itself, or if need be a redacted copy. NULL is a lack of memory. Caller owns *out. */
+MUST_USE bool redact_document(json_t *document, json_t **out, struct err *err);
 
 /* For what is kept as it is given, such as a name. what names it in the error. */
 MUST_USE bool redact_refuse(const char *what, struct slice text, struct err *err);

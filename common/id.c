@@ -2,9 +2,15 @@
 
 #include <sodium.h>
 
+#include "common/clock.h"
+
+#define ID_TIME_CHARACTERS 7
+#define ID_TICK_MS 32
+
+static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
+
 static void spell(const char *prefix, const uint8_t random[ID_RANDOM_CHARACTERS], char *out)
 {
-    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
 
     out = mempcpy(out, prefix, strnlen(prefix, 3));
     *out++ = '_';
@@ -28,6 +34,16 @@ void id_generate_from(struct id_source *source, const char *prefix, char out[ID_
         source->left = COUNT(source->random);
     }
     spell(prefix, source->random[--source->left], out);
+}
+
+void id_generate_in_order(const char *prefix, char out[ID_SIZE])
+{
+    uint64_t ticks = (uint64_t)clock_wall_ms() / ID_TICK_MS;
+
+    id_generate(prefix, out);
+    char *time = out + strlen(out) - ID_RANDOM_CHARACTERS;
+    for (size_t i = ID_TIME_CHARACTERS; i-- > 0; ticks /= 32)
+        time[i] = alphabet[ticks % 32];
 }
 
 bool name_check(const char *what, struct slice name, bool with_colon, struct err *err)

@@ -25,6 +25,10 @@ struct id_source {
 
 void id_generate_from(struct id_source *source, const char *prefix, char out[ID_SIZE]);
 
+/* As id_generate, but the first 7 tell the time, so that ids made together sort together. The other
+ * 13 are random (65 bits). */
+void id_generate_in_order(const char *prefix, char out[ID_SIZE]);
+
 /* Letters, digits and "._-", starting with a letter or digit; also ':' where with_colon.
  * what names the thing in the error. */
 MUST_USE bool name_check(const char *what, struct slice name, bool with_colon, struct err *err);

@@ -67,6 +67,11 @@ void chain_start(struct chain *chain)
     chain->has_head = true;
 }
 
+bool chain_is_in_event(const struct chain *chain)
+{
+    return chain->has_event;
+}
+
 int64_t chain_seq(const struct chain *chain)
 {
     return chain->head.seq;

@@ -21,6 +21,9 @@ MUST_USE bool chain_close_event(struct store_txn *txn, const struct event *known
 /* The transaction's last event, or 0 if it has none. */
 int64_t chain_seq(const struct chain *chain);
 
+/* Whether an event has been opened and not closed, as after a failure. */
+bool chain_is_in_event(const struct chain *chain);
+
 /* Before the commit: writes the last block and the head. */
 MUST_USE bool chain_finish(struct store_txn *txn, struct err *err);
 /* After the transaction, committed or not. */

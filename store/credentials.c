@@ -96,5 +96,5 @@ bool store_identity_by_key(struct store_txn *txn, struct slice key, json_t **out
 
     *out = NULL;
     return credential_find(txn, STORE_IDENTITY, key, &credential, err) &&
-           store_get(txn, STORE_IDENTITY, credential.owner_id, out, err);
+           store_peek(txn, STORE_IDENTITY, credential.owner_id, out, err);
 }

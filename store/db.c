@@ -80,7 +80,21 @@ bool db_has_table(struct db *db, const char *table, bool *out, struct err *err)
 
 bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err)
 {
+    db->traces++;
     return counted(db->driver->run(db, sql, args, err), err);
+}
+
+bool db_await(struct db *db, struct err *err)
+{
+    bool ok = !db->driver->await || counted(db->driver->await(db, err), err);
+
+    db->traces += !ok;
+    return ok;
+}
+
+uint64_t db_traces(const struct db *db)
+{
+    return db->traces;
 }
 
 struct db_rows db_query(struct db *db, const char *sql, struct db_args args)
@@ -100,7 +114,10 @@ bool db_next(struct db_rows *rows)
 
 bool db_rows_ok(const struct db_rows *rows, struct err *err)
 {
-    return counted(rows->db->driver->rows_ok(rows, err), err);
+    bool ok = counted(rows->db->driver->rows_ok(rows, err), err);
+
+    rows->db->traces += !ok;
+    return ok;
 }
 
 void db_rows_close(struct db_rows *rows)

@@ -77,6 +77,10 @@ MUST_USE bool db_has_table(struct db *db, const char *table, bool *out, struct e
 
 /* In a transaction it may not wait for the answer: a later call then fails, the commit at last. */
 MUST_USE bool db_run(struct db *db, const char *sql, struct db_args args, struct err *err);
+/* Waits for those answers, so that a failure is known to be theirs. */
+MUST_USE bool db_await(struct db *db, struct err *err);
+/* Rises with each db_run and each failure. While it stands still, there is nothing to undo. */
+uint64_t db_traces(const struct db *db);
 
 /* A failure is sticky: db_next is then false, so check db_rows_ok once it has been. */
 struct db_rows {

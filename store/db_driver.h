@@ -8,6 +8,7 @@
 struct db {
     const struct db_driver *driver;
     enum db_mode mode;
+    uint64_t traces;
 };
 
 struct db_driver {
@@ -33,6 +34,7 @@ struct db_driver {
 
     /* NULL where there is no server. */
     bool (*was_stale)(const struct db *db);
+    bool (*await)(struct db *db, struct err *err);
     bool (*lift_limits)(struct db *db, struct err *err);
     bool (*announce)(struct db *db, struct err *err);
 };

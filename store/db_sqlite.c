@@ -18,7 +18,8 @@
 struct file {
     struct db db;
     sqlite3 *handle;
-    struct map statements; /* by their SQL */
+    sqlite3_stmt *rollback; /* prepared early, so that it cannot fail for lack of memory */
+    struct map statements;  /* by their SQL */
 };
 
 static struct file *file_of(struct db *db)
@@ -149,6 +150,9 @@ static int connect_to(struct db *db, const char *path)
         status = sqlite3_db_config(file_of(db)->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     if (status == SQLITE_OK && db->mode != DB_WRITE)
         status = sqlite3_db_config(file_of(db)->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (status == SQLITE_OK)
+        status =
+            sqlite3_prepare_v2(file_of(db)->handle, "ROLLBACK", -1, &file_of(db)->rollback, NULL);
     return status;
 }
 
@@ -158,7 +162,7 @@ static bool open_file(const char *path, enum db_mode mode, struct db **out, stru
 
     if (!file)
         return fail_memory(err);
-    file->db = (struct db){ &db_sqlite, mode };
+    file->db = (struct db){ .driver = &db_sqlite, .mode = mode };
     struct db *db = *out = &file->db;
     int status = connect_to(db, path);
     if (status != SQLITE_OK)
@@ -177,6 +181,7 @@ static void finalize(void *statement)
 static void close_file(struct db *db)
 {
     map_free(&file_of(db)->statements, finalize);
+    sqlite3_finalize(file_of(db)->rollback);
     sqlite3_close(file_of(db)->handle);
     free(db);
 }
@@ -196,8 +201,10 @@ static bool commit(struct db *db, struct err *err)
 static void rollback(struct db *db)
 {
     /* After some errors SQLite has rolled back already. */
-    if (!sqlite3_get_autocommit(file_of(db)->handle))
-        sqlite3_exec(file_of(db)->handle, "ROLLBACK", NULL, NULL, NULL);
+    if (sqlite3_get_autocommit(file_of(db)->handle))
+        return;
+    sqlite3_step(file_of(db)->rollback);
+    sqlite3_reset(file_of(db)->rollback);
 }
 
 static bool define(struct db *db, const char *sql, struct err *err)

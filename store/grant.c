@@ -69,7 +69,7 @@ static bool add_secret(struct store_txn *txn, const char *id, json_t *secrets, s
     OWNED(json_release) json_t *definition = NULL;
     OWNED(json_release) json_t *values = NULL;
 
-    if (!store_get(txn, STORE_SECRET, id, &definition, err)) {
+    if (!store_peek(txn, STORE_SECRET, id, &definition, err)) {
         if (err->kind != &ERR_NOT_FOUND)
             return false;
         err_set(err, &ERR_STORE_DAMAGED, "secret %s was deleted outside Locum", id);
@@ -86,7 +86,7 @@ static bool add_scope(struct store_txn *txn, const char *id, json_t *scopes, jso
 {
     OWNED(json_release) json_t *scope = NULL;
 
-    if (!store_get(txn, STORE_SCOPE, id, &scope, err))
+    if (!store_peek(txn, STORE_SCOPE, id, &scope, err))
         return err->kind == &ERR_NOT_FOUND && scope_check_removed(txn, id, err);
     if (json_array_append(scopes, scope) != 0)
         return fail_memory(err);

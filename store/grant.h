@@ -14,6 +14,10 @@ MUST_USE bool store_token_add_string(struct store_txn *txn, const char *token_id
 MUST_USE bool store_token_string_exists(struct store_txn *txn, struct slice string, bool *out,
                                         struct err *err);
 
+/* An object whose keys are the shapes of all secrets' placeholders, borrowed until txn ends or
+ * this is called again. Only for a reader. */
+MUST_USE bool store_placeholder_shapes(struct store_txn *txn, json_t **out, struct err *err);
+
 /* The row, in whatever state, of the token whose own string that is. A placeholder gets
  * ERR_TOKEN_INVALID. Caller owns *out. */
 MUST_USE bool store_token_by_string(struct store_txn *txn, struct slice string, json_t **out,
@@ -28,7 +32,7 @@ MUST_USE bool store_identity_set_key(struct store_txn *txn, const char *identity
                                      struct slice key, struct err *err);
 
 /* The identity with that key, or ERR_NOT_FOUND. Whether it is disabled or expired is the
- * caller's to check. Caller owns *out. */
+ * caller's to check. *out is as from store_peek. */
 MUST_USE bool store_identity_by_key(struct store_txn *txn, struct slice key, json_t **out,
                                     struct err *err);
 
@@ -36,7 +40,7 @@ MUST_USE bool store_identity_by_key(struct store_txn *txn, struct slice key, jso
  * master values of a minted secret, which has no `values`.
  * Fails with ERR_TOKEN_INVALID; with ERR_TOKEN_EXPIRED or ERR_TOKEN_REVOKED, and then *out is
  * {"token_id", "subject"}; or with ERR_STORE_DAMAGED if any row that it needs was edited.
- * Caller owns *out whatever the result. */
+ * Caller owns *out whatever the result. Its scopes and definitions are as from store_peek. */
 MUST_USE bool store_grant(struct store_txn *txn, struct slice string, int64_t now_ms, json_t **out,
                           struct err *err);
 

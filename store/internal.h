@@ -5,7 +5,9 @@
 
 #include "store/chain.h"
 #include "store/gate.h"
+#include "store/group_queue.h"
 #include "store/keyring.h"
+#include "store/parsed.h"
 #include "store/rows.h"
 
 #define SECRET_ID_PREFIX "sec"
@@ -25,13 +27,14 @@ struct store_txn {
     bool changed_rows;   /* so it needs an audit event */
     bool changed_keys;   /* so the commit publishes them */
     bool is_news;        /* so other brokers are told, even if nothing above says so */
+    json_t *shapes;      /* kept for later transactions, or NULL */
+    int64_t shapes_counter;
     struct store_txn *next_idle;
 };
 
 /* The locks are taken in this order. */
 struct store {
-    char *path; /* or a URL, perhaps with a password: show name instead */
-    struct buf name;
+    char *path; /* or a URL, perhaps with a password, so never shown */
     bool is_shared;
     struct store_home home;
 
@@ -57,6 +60,8 @@ struct store {
     struct store_watch *watches;
     struct listener *listener;
 
+    struct group_queue queue;
+    struct parsed parsed;
     _Atomic int64_t committed_seq;
 };
 
@@ -78,6 +83,8 @@ MUST_USE bool txn_connect(struct store *store, enum db_mode mode, struct store_t
 void txn_disconnect(struct store_txn **txn);
 /* As store_write, on an empty database, in which it makes the tables. Else ERR_CONFLICT. */
 MUST_USE bool txn_write_first(struct store *store, struct store_txn **out, struct err *err);
+/* Fails if it has changed rows, and has had no event since its last was seq. */
+MUST_USE bool txn_check_audited(const struct store_txn *txn, int64_t seq, struct err *err);
 
 /* postgres/watch.c */
 void listener_stop(struct listener **listener);

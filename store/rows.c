@@ -57,6 +57,28 @@ bool store_find(struct store_txn *txn, enum store_kind kind, const char *name, j
            table_read(txn, table, &rows, out, err);
 }
 
+bool store_peek(struct store_txn *txn, enum store_kind kind, const char *id, json_t **out,
+                struct err *err)
+{
+    const struct table *table = table_of(kind);
+    OWNED(db_rows_close) struct db_rows rows = { 0 };
+
+    *out = NULL;
+    return select_row(txn, table, table->by_id, id, &rows, err) &&
+           table_peek(txn, table, &rows, out, err);
+}
+
+bool store_peek_named(struct store_txn *txn, enum store_kind kind, const char *name, json_t **out,
+                      struct err *err)
+{
+    const struct table *table = table_of(kind);
+    OWNED(db_rows_close) struct db_rows rows = { 0 };
+
+    *out = NULL;
+    return select_row(txn, table, table->by_name, name, &rows, err) &&
+           table_peek(txn, table, &rows, out, err);
+}
+
 bool store_find_id(struct store_txn *txn, enum store_kind kind, const char *name, char id[ID_SIZE],
                    struct err *err)
 {
@@ -120,7 +142,8 @@ static bool insert(struct store_txn *txn, enum store_kind kind, json_t *document
 {
     char id[ID_SIZE];
 
-    id_generate(table_of(kind)->id_prefix, id);
+    /* Tokens come by the thousand, and several indexes are in the order of their ids. */
+    (kind == STORE_TOKEN ? id_generate_in_order : id_generate)(table_of(kind)->id_prefix, id);
     if (json_object_set_new(document, "id", json_string(id)) != 0)
         return fail_memory(err);
     /* No grant can hold a new row, but injectors keep a catalog of all secrets. */

@@ -34,6 +34,12 @@ MUST_USE bool store_get(struct store_txn *txn, enum store_kind kind, const char 
                         struct err *err);
 MUST_USE bool store_find(struct store_txn *txn, enum store_kind kind, const char *name,
                          json_t **out, struct err *err);
+/* As store_get and store_find, but quicker for a secret, scope or identity that is read often.
+ * Other threads may hold that very document, so release it, but change no part of it. */
+MUST_USE bool store_peek(struct store_txn *txn, enum store_kind kind, const char *id, json_t **out,
+                         struct err *err);
+MUST_USE bool store_peek_named(struct store_txn *txn, enum store_kind kind, const char *name,
+                               json_t **out, struct err *err);
 /* Works on a damaged row too, so that it can be removed. */
 MUST_USE bool store_find_id(struct store_txn *txn, enum store_kind kind, const char *name,
                             char id[ID_SIZE], struct err *err);

@@ -39,11 +39,6 @@ bool store_is_full(const struct store *store)
     return !store->is_shared && (reserve_lately_refused() || disk_is_full(store->path));
 }
 
-const char *store_name(const struct store *store)
-{
-    return store->is_shared ? (const char *)store->name.ptr : store->path;
-}
-
 /* Puts the store's name before the message. Always false. */
 static bool fail_at(const char *path, struct err *err)
 {
@@ -92,7 +87,8 @@ void store_close(struct store **handle)
     pthread_mutex_destroy(&store->read_gate.lock);
     pthread_mutex_destroy(&store->write_gate.lock);
     pthread_mutex_destroy(&store->watch_lock);
-    buf_free(&store->name);
+    pthread_mutex_destroy(&store->queue.lock);
+    parsed_free(&store->parsed);
     if (store->path)
         sodium_memzero(store->path, strlen(store->path));
     free(store->path);
@@ -109,7 +105,6 @@ bool store_connect(const char *location, struct unlocked *unlocked, struct store
         return fail_memory(err);
     *store = (struct store){
         .path = strdup(location),
-        .name = BUF(PATH_MAX),
         .is_shared = db_is_url(location),
         .maintenance_lock = PTHREAD_MUTEX_INITIALIZER,
         .writer_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -119,15 +114,16 @@ bool store_connect(const char *location, struct unlocked *unlocked, struct store
         .read_gate = GATE_OPEN,
         .write_gate = GATE_OPEN,
         .watch_lock = PTHREAD_MUTEX_INITIALIZER,
+        .queue = GROUP_QUEUE_INIT,
+        .parsed = PARSED_INIT,
         .wrapper = unlocked->wrapper,
         .keys = unlocked->keys,
         .stamp = unlocked->stamp,
     };
     unlocked->wrapper = NULL;
     unlocked->keys = NULL;
-    bool ok = (store->path || fail_memory(err)) &&
-              (!store->is_shared || pg_url_describe(location, &store->name, err)) &&
-              txn_connect(store, DB_WRITE, &store->writer, err);
+    bool ok =
+        (store->path || fail_memory(err)) && txn_connect(store, DB_WRITE, &store->writer, err);
     if (!ok)
         store_close(out);
     return ok;

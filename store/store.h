@@ -57,8 +57,6 @@ MUST_USE bool store_open(const char *path, const struct unlock *unlock, struct s
 bool store_is_shared(const struct store *store);
 /* Whether its disk is full, or has just refused a write. Never true of a shared one. */
 bool store_is_full(const struct store *store);
-/* Its path, or its URL without the password. */
-const char *store_name(const struct store *store);
 
 /* What a shared store needs of the broker's own machine. All is borrowed for good. */
 struct store_home {

@@ -76,19 +76,33 @@ static bool fail_damaged(const struct table *table, const struct db_rows *row, s
                      table->noun);
 }
 
-bool table_read(const struct store_txn *txn, const struct table *table, const struct db_rows *row,
-                json_t **out, struct err *err)
+static bool check_row(const struct store_txn *txn, const struct table *table,
+                      const struct db_rows *row, struct err *err)
 {
     struct db_value columns[COLUMN_COPIES + TABLE_MAX_COPIES];
     size_t count = COLUMN_COPIES + table->copy_count;
     struct db_args covered = { columns + COLUMN_ID, count - COLUMN_ID };
 
-    *out = NULL;
     for (size_t i = COLUMN_ID; i < count; i++)
         columns[i] = db_column(row, i);
-    if (!mac_matches(txn->keys->mac, table->noun, covered, db_bytes(row, COLUMN_MAC)))
-        return fail_damaged(table, row, err);
-    return json_parse(db_bytes(row, COLUMN_DOCUMENT), out, err);
+    return mac_matches(txn->keys->mac, table->noun, covered, db_bytes(row, COLUMN_MAC)) ||
+           fail_damaged(table, row, err);
+}
+
+bool table_read(const struct store_txn *txn, const struct table *table, const struct db_rows *row,
+                json_t **out, struct err *err)
+{
+    *out = NULL;
+    return check_row(txn, table, row, err) && json_parse(db_bytes(row, COLUMN_DOCUMENT), out, err);
+}
+
+bool table_peek(const struct store_txn *txn, const struct table *table, const struct db_rows *row,
+                json_t **out, struct err *err)
+{
+    *out = NULL;
+    return check_row(txn, table, row, err) &&
+           parsed_get(&txn->store->parsed, db_bytes(row, COLUMN_MAC),
+                      db_bytes(row, COLUMN_DOCUMENT), out, err);
 }
 
 bool table_write(struct store_txn *txn, const struct table *table, const json_t *document,

@@ -37,6 +37,10 @@ const struct table *table_of(enum store_kind kind);
 MUST_USE bool table_read(const struct store_txn *txn, const struct table *table,
                          const struct db_rows *row, json_t **out, struct err *err);
 
+/* The same, but other threads may hold that very document. */
+MUST_USE bool table_peek(const struct store_txn *txn, const struct table *table,
+                         const struct db_rows *row, json_t **out, struct err *err);
+
 /* Adds or replaces the row, and leaves the document's stored bytes in text. */
 MUST_USE bool table_write(struct store_txn *txn, const struct table *table, const json_t *document,
                           struct buf *text, struct err *err);

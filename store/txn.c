@@ -43,6 +43,7 @@ void txn_disconnect(struct store_txn **txn)
     db_close(&(*txn)->db);
     keys_free(&(*txn)->keys);
     chain_free(&(*txn)->chain);
+    json_decref((*txn)->shapes);
     free(*txn);
     *txn = NULL;
 }
@@ -281,6 +282,12 @@ static bool commit_with_keys(struct store_txn *txn, struct err *err)
     return ok;
 }
 
+bool txn_check_audited(const struct store_txn *txn, int64_t seq, struct err *err)
+{
+    return !txn->changed_rows || chain_seq(txn->chain) != seq ||
+           fail(err, &ERR_INTERNAL, "a change to the store has no audit event");
+}
+
 bool store_commit(struct store_txn **handle, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = *handle;
@@ -288,9 +295,7 @@ bool store_commit(struct store_txn **handle, struct err *err)
     *handle = NULL;
     if (!txn->chain)
         return true;
-    if (txn->changed_rows && chain_seq(txn->chain) == 0)
-        return fail(err, &ERR_INTERNAL, "a change to the store has no audit event");
-    if (!chain_finish(txn, err))
+    if (!txn_check_audited(txn, 0, err) || !chain_finish(txn, err))
         return false;
     return txn->changed_keys ? commit_with_keys(txn, err) : commit(txn, err);
 }

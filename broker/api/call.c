@@ -9,6 +9,7 @@
 #include "common/policy/shape.h"
 #include "store/audit.h"
 #include "store/grant.h"
+#include "store/group.h"
 
 #define PAGE_DEFAULT 100
 #define PAGE_MAX 1000
@@ -138,11 +139,35 @@ bool call_read(struct call *call, struct store_txn **out, struct err *err)
     return store_read(call->broker->store, out, err);
 }
 
-bool call_write(struct call *call, struct store_txn **out, struct err *err)
+static bool identify_again(struct call *call, struct store_txn *txn, struct err *err)
 {
     bool has_key = call->identity || call->session.id[0];
 
-    return store_write(call->broker->store, out, err) && (!has_key || identify(call, *out, err));
+    return !has_key || identify(call, txn, err);
+}
+
+bool call_write(struct call *call, struct store_txn **out, struct err *err)
+{
+    return store_write(call->broker->store, out, err) && identify_again(call, *out, err);
+}
+
+struct grouped_call {
+    struct call *call;
+    call_work *work;
+};
+
+static bool run_grouped(struct store_txn *txn, void *context, struct err *err)
+{
+    const struct grouped_call *grouped = context;
+
+    buf_clear(&grouped->call->response->body); /* of a run that was rolled back */
+    return identify_again(grouped->call, txn, err) && grouped->work(grouped->call, txn, err);
+}
+
+bool call_write_grouped(struct call *call, call_work *work, struct err *err)
+{
+    return store_write_grouped(call->broker->store, run_grouped,
+                               &(struct grouped_call){ call, work }, err);
 }
 
 bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,

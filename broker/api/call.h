@@ -42,7 +42,7 @@ struct call {
     struct http_response *response;
 
     enum role role;
-    json_t *identity;         /* NULL for the daemon's own user */
+    json_t *identity;         /* NULL for the daemon's own user; never changed: it is shared */
     struct store_actor actor; /* its name is NULL while the caller is unknown */
     struct session session;   /* its id is empty unless the key is a session's or a link's */
     struct workload workload;
@@ -65,6 +65,10 @@ MUST_USE bool call_read(struct call *call, struct store_txn **out, struct err *e
 
 /* Checks the caller's key again, so that nothing is changed after it has stopped working. */
 MUST_USE bool call_write(struct call *call, struct store_txn **out, struct err *err);
+
+/* The same check, then work, in a commit that other calls may share. Injectors are not told. */
+typedef bool call_work(struct call *call, struct store_txn *txn, struct err *err);
+MUST_USE bool call_write_grouped(struct call *call, call_work *work, struct err *err);
 
 /* store_audit by the caller, with pasted credentials masked. It takes fields. */
 MUST_USE bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,

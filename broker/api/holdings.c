@@ -34,7 +34,7 @@ bool holdings_add(struct store_txn *txn, struct holdings *holdings, json_t *scop
         return fail_memory(err);
     if (!secret_id || has_row(holdings->secrets, secret_id))
         return true;
-    return store_get(txn, STORE_SECRET, secret_id, &secret, err) &&
+    return store_peek(txn, STORE_SECRET, secret_id, &secret, err) &&
            (json_array_append_new(holdings->secrets, secret) == 0 || fail_memory(err));
 }
 
@@ -72,7 +72,8 @@ bool holdings_of_request(const struct call *call, struct store_txn *txn, struct 
 
         if (!name_check("scope", slice_of(name), true, err) ||
             !check_granted(call, txn, name, err) ||
-            !store_find(txn, STORE_SCOPE, name, &scope, err) || !holdings_add(txn, out, scope, err))
+            !store_peek_named(txn, STORE_SCOPE, name, &scope, err) ||
+            !holdings_add(txn, out, scope, err))
             return false;
     }
     return true;
@@ -88,7 +89,7 @@ bool holdings_of_token(struct store_txn *txn, const json_t *token, struct holdin
     for (size_t i = 0; i < json_array_size(ids); i++) {
         OWNED(json_release) json_t *scope = NULL;
 
-        if (store_get(txn, STORE_SCOPE, json_string_value(json_array_get(ids, i)), &scope, err)) {
+        if (store_peek(txn, STORE_SCOPE, json_string_value(json_array_get(ids, i)), &scope, err)) {
             if (!holdings_add(txn, out, scope, err))
                 return false;
         } else if (err->kind != &ERR_NOT_FOUND) {

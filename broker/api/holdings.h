@@ -3,7 +3,7 @@
 #include "broker/api/call.h"
 #include "common/policy/decide.h"
 
-/* Arrays of stored rows, each row once. */
+/* Arrays of stored rows, each row once. The rows are shared (see store_peek): change none. */
 struct holdings {
     json_t *scopes, *secrets;
 };

@@ -275,15 +275,19 @@ static bool hand_out_environment(const json_t *body, json_t *reply, struct err *
     return true;
 }
 
-bool token_issue(struct call *call, struct err *err)
+static bool issue(struct call *call, struct store_txn *txn, struct err *err)
 {
-    OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(json_release) json_t *reply = NULL;
 
-    /* No injector has heard of this token, so there is none to wait for. */
-    return call_write(call, &txn, err) && token_create(call, txn, USE_ANYWHERE, &reply, err) &&
+    return token_create(call, txn, USE_ANYWHERE, &reply, err) &&
            hand_out_environment(call->body, reply, err) &&
-           call_reply(call, 201, json_incref(reply), err) && store_commit(&txn, err);
+           call_reply(call, 201, json_incref(reply), err);
+}
+
+/* No injector has heard of this token, so there is none to wait for. */
+bool token_issue(struct call *call, struct err *err)
+{
+    return call_write_grouped(call, issue, err);
 }
 
 /* The body may be malformed, so what is taken from it is bounded. Masking comes before the cut,

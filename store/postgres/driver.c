@@ -99,7 +99,8 @@ static bool open_session(const char *url, enum db_mode mode, struct db **out, st
 
     if (!session)
         return fail_memory(err);
-    *session = (struct session){ .db = { &db_postgres, mode }, .url = BUF(SQL_MAX_LEN + 1) };
+    *session = (struct session){ .db = { .driver = &db_postgres, .mode = mode },
+                                 .url = BUF(SQL_MAX_LEN + 1) };
     *out = &session->db;
     buf_add_string(&session->url, url);
     if (!buf_string(&session->url))
@@ -183,6 +184,11 @@ static bool run(struct db *db, const char *sql, struct db_args args, struct err 
     return (ensure_connected(session) && pg_send(&session->connection, sql, args) &&
             (session->is_in_transaction || finish(session, NULL))) ||
            report(session, err);
+}
+
+static bool await(struct db *db, struct err *err)
+{
+    return finish(session_of(db), NULL) || report(session_of(db), err);
 }
 
 static bool lift_limits(struct db *db, struct err *err)
@@ -378,6 +384,7 @@ const struct db_driver db_postgres = {
     .column_count = column_count,
     .column = read_column,
     .was_stale = was_stale,
+    .await = await,
     .lift_limits = lift_limits,
     .announce = announce,
 };

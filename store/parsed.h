@@ -1,0 +1,22 @@
+/* store/parsed.h: documents that have been parsed, for threads to share. A secret made from a
+ * preset takes far longer to parse than a token takes to issue.
+ *
+ * They are found by their row's MAC, once that has been checked, so none is ever out of date. */
+#pragma once
+#include <pthread.h>
+
+#include "common/json.h"
+#include "common/map.h"
+
+struct parsed {
+    pthread_mutex_t lock;
+    struct map by_mac;
+    size_t text_size; /* of them all */
+};
+
+#define PARSED_INIT ((struct parsed){ .lock = PTHREAD_MUTEX_INITIALIZER })
+
+/* The caller releases *out, and must not change it. */
+MUST_USE bool parsed_get(struct parsed *parsed, struct slice mac, struct slice text, json_t **out,
+                         struct err *err);
+void parsed_free(struct parsed *parsed);
