@@ -4,7 +4,6 @@
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 TEST_WORKERS ?= 4
-FUZZ_SECONDS ?= 10
 
 MAKEFLAGS += --no-print-directory
 PACKAGES_SH = PYTHON='$(PYTHON)' CC='$(CC)' sh config/build/packages.sh
@@ -26,7 +25,7 @@ PY_TYPED := $(foreach file,$(filter-out clients/python/% tests/clients/programs/
 	$(if $(filter test_% conftest.py,$(notdir $(file))),,$(file)))
 
 .PHONY: help check-libraries run demo install uninstall
-.PHONY: test test-sanitized test-unit test-e2e lint lint-c format fuzz fuzz-all
+.PHONY: test test-sanitized test-unit test-e2e lint lint-c format
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
@@ -109,25 +108,6 @@ test-e2e: ## Run the end-to-end tests alone (takes VARIANT=sanitize, and ARGS fo
 	@$(NO_ASLR) env $(WITH_HARNESS) -m pytest -q -n $(TEST_WORKERS) --dist loadfile \
 		$(if $(filter tests/%,$(ARGS)),,tests/e2e) $(ARGS)
 
-FUZZ_RUNS := $(FUZZ_TARGETS:%=%.run)
-.PHONY: $(FUZZ_RUNS)
-
-fuzz: ## Run each fuzzer from its seeds, for FUZZ_SECONDS (10)
-	@$(PACKAGES_SH) install build clang
-	@$(PACKAGES_SH) install libfuzzer
-	@$(MAKE) -s $(PARALLEL) --output-sync VARIANT=fuzz OUT=$(OUT)/fuzz CC=clang fuzz-all
-
-fuzz-all: $(FUZZ_RUNS)
-	@test -n "$^" || { echo "No fuzz targets were found." >&2; exit 1; }
-
-# libFuzzer writes only to the first folder that it is given.
-$(FUZZ_RUNS): $(OUT)/targets/%.run: $(OUT)/targets/%
-	@mkdir -p $(OUT)/corpus/$* $(OUT)/findings
-	@$(NO_ASLR) $< -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=25 \
-		-artifact_prefix=$(OUT)/findings/$*- $(OUT)/corpus/$* tests/fuzz/seeds/$* \
-		>$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
-	@echo "fuzz $*: $$(tail -n 1 $<.log)"
-
 # Lint
 
 VENV := $(OUT)/venv
@@ -166,6 +146,7 @@ format: ## Reformat all C, Python and Go
 	@gofmt -w $(CLIENT_PROGRAMS)
 
 include config/build/clients.mk
+include config/build/fuzz.mk
 include config/build/postgres.mk
 include config/build/sdks.mk
 include config/build/console.mk
