@@ -1,5 +1,7 @@
 #include "common/record.h"
 
+#include <endian.h>
+
 #include "common/encoding.h"
 
 #define ENCODING_VERSION 1
@@ -25,8 +27,8 @@ static const char *const outcome_names[OUTCOME_COUNT] = {
 
 static uint8_t *put(uint8_t *out, uint64_t value, size_t width)
 {
-    for (size_t i = 0; i < width; i++)
-        out[i] = (uint8_t)(value >> 8 * i);
+    value = htole64(value);
+    memcpy(out, &value, width);
     return out + width;
 }
 
@@ -34,10 +36,10 @@ static uint8_t *put(uint8_t *out, uint64_t value, size_t width)
 static uint64_t take(struct slice *in, size_t width)
 {
     uint64_t value = 0;
-    for (size_t i = 0; i < width; i++)
-        value |= (uint64_t)in->ptr[i] << 8 * i;
+
+    memcpy(&value, in->ptr, width);
     *in = slice_skip(*in, width);
-    return value;
+    return le64toh(value);
 }
 
 static size_t kept_len(const struct record *record, size_t index)

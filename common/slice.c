@@ -42,9 +42,16 @@ struct slice slice_trim(struct slice in)
 
 bool slice_is_token(struct slice in)
 {
+    static const bool is_allowed[256] = {
+        ['0' ... '9'] = true, ['A' ... 'Z'] = true, ['a' ... 'z'] = true, ['!'] = true,
+        ['#'] = true,         ['$'] = true,         ['%'] = true,         ['&'] = true,
+        ['\''] = true,        ['*'] = true,         ['+'] = true,         ['-'] = true,
+        ['.'] = true,         ['^'] = true,         ['_'] = true,         ['`'] = true,
+        ['|'] = true,         ['~'] = true,
+    };
+
     for (size_t i = 0; i < in.len; i++) {
-        uint8_t c = in.ptr[i];
-        if (!ascii_is_alnum(c) && c != '-' && !ascii_in(c, "!#$%&'*+.^_`|~"))
+        if (!is_allowed[in.ptr[i]])
             return false;
     }
     return in.len > 0;

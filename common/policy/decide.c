@@ -14,7 +14,8 @@ static const struct rule *find_denial(const struct question *question, const str
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule = &rules->items[i];
 
-        if (question_may_concern(question, rule) &&
+        if (!path_cannot_match(&rule->path, &question->path) &&
+            question_may_concern(question, rule) &&
             rule_conditions_deny(rule, &question->notes->findings))
             return rule;
     }
@@ -36,7 +37,8 @@ static const struct rule *find_allowance(const struct question *question, const 
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule = &rules->items[i];
 
-        if (!rule_allows(rule, method, question->request->origin, &question->path))
+        if (path_cannot_match(&rule->path, &question->path) ||
+            !rule_allows(rule, method, question->request->origin, &question->path))
             continue;
         if (rule_conditions_allow(rule, &question->notes->findings))
             return rule;

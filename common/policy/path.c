@@ -221,14 +221,13 @@ static bool transform(transform_fn *function, struct slice in, struct arena *are
     return true;
 }
 
-static bool has_dot_segment(struct slice path)
+/* The same in any letter case. Two segments that share a bit only cost a full match. */
+static uint64_t segment_bit(struct slice segment)
 {
-    while (path.len) {
-        struct slice segment = slice_take_until(&path, '/');
-        if (slice_is(segment, ".") || slice_is(segment, ".."))
-            return true;
-    }
-    return false;
+    if (segment.len == 0)
+        return 0;
+    size_t first = ascii_lower(segment.ptr[0]), middle = ascii_lower(segment.ptr[segment.len / 2]);
+    return UINT64_C(1) << (first * 7 + middle * 3 + segment.len) % 64;
 }
 
 static void add_reading(struct path_readings *readings, struct slice reading)
@@ -238,7 +237,12 @@ static void add_reading(struct path_readings *readings, struct slice reading)
             return;
     }
     readings->all[readings->count++] = reading;
-    readings->has_dot_segment |= has_dot_segment(reading);
+    while (reading.len) {
+        struct slice segment = slice_take_until(&reading, '/');
+
+        readings->has_dot_segment |= slice_is(segment, ".") || slice_is(segment, "..");
+        readings->lacking &= ~segment_bit(segment);
+    }
 }
 
 static bool is_plain(struct slice path)
@@ -294,6 +298,7 @@ bool path_readings_make(struct slice path, struct path_readings *out, struct err
     out->raw = out->decoded = path.len ? path : S("/");
     out->count = 0;
     out->has_dot_segment = false;
+    out->lacking = UINT64_MAX;
     out->arena = (struct arena){ 0 };
 
     if (is_plain(out->raw)) {
@@ -337,6 +342,19 @@ static bool compile_unless_same(struct slice text, struct slice same_text, const
 {
     *out = *same;
     return text.ptr == same_text.ptr || compile(text, arena, out);
+}
+
+/* A path that matches has each of these as a segment of its own. */
+static uint64_t whole_segments(struct slice text)
+{
+    uint64_t bits = 0;
+
+    while (text.len) {
+        struct slice segment = slice_take_until(&text, '/');
+        if (!slice_has(segment, '*'))
+            bits |= segment_bit(segment);
+    }
+    return bits;
 }
 
 static bool check_pattern(struct slice text, const struct path_readings *readings, struct err *err)
@@ -386,5 +404,7 @@ bool path_pattern_parse(struct slice text, struct arena *arena, struct path_patt
         !compile_unless_same(readings.decoded, readings.raw, &out->raw, arena, &out->decoded) ||
         !compile_unless_same(tidy, readings.decoded, &out->decoded, arena, &out->tidied))
         return fail_memory(err);
+    out->segments =
+        whole_segments(readings.raw) & whole_segments(readings.decoded) & whole_segments(tidy);
     return true;
 }

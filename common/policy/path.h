@@ -14,6 +14,7 @@ struct glob {
 struct path_pattern {
     const char *text;
     struct glob raw, decoded, tidied;
+    uint64_t segments; /* a bit for each segment that all three spell out in full */
 };
 
 /* It borrows the path that it was made from. */
@@ -22,6 +23,7 @@ struct path_readings {
     struct slice all[PATH_MAX_READINGS];
     size_t count;
     bool has_dot_segment; /* in any spelling */
+    uint64_t lacking;     /* the bits that no segment of any reading has */
     struct arena arena;
 };
 
@@ -33,6 +35,13 @@ MUST_USE bool path_pattern_parse(struct slice text, struct arena *arena, struct 
  * Call path_readings_free whatever the result. */
 MUST_USE bool path_readings_make(struct slice path, struct path_readings *out, struct err *err);
 void path_readings_free(struct path_readings *readings);
+
+/* Sets most of a long list of patterns aside without reading them. A zeroed pattern never is. */
+static inline bool path_cannot_match(const struct path_pattern *pattern,
+                                     const struct path_readings *path)
+{
+    return (pattern->segments & path->lacking) != 0;
+}
 
 /* For allowing: both the raw and the decoded path match. */
 bool path_matches_every(const struct path_pattern *pattern, const struct path_readings *path);

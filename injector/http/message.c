@@ -1,51 +1,49 @@
 #include "injector/http/message.h"
 
+#include "common/encoding.h"
 #include "common/policy/rule.h"
 #include "injector/errors.h"
 
-#define NAME(text, kind)                                                                           \
-    {                                                                                              \
-        { (const uint8_t *)(text), sizeof(text) - 1 }, (kind)                                      \
-    }
+#define MOST_OF_ONE_LENGTH 4
 
+/* By the length of their names. */
 static const struct known_field {
-    struct slice name;
+    const char *name;
     enum field_kind kind;
-} known_fields[] = {
-    NAME("accept-encoding", FIELD_ACCEPT_ENCODING),
-    NAME("authorization", FIELD_AUTHORIZATION),
-    NAME("connect-accept-encoding", FIELD_ACCEPT_MESSAGE_ENCODING),
-    NAME("connect-content-encoding", FIELD_MESSAGE_ENCODING),
-    NAME("connection", FIELD_CONNECTION),
-    NAME("content-digest", FIELD_CONTENT_DIGEST),
-    NAME("content-encoding", FIELD_CONTENT_ENCODING),
-    NAME("content-length", FIELD_CONTENT_LENGTH),
-    NAME("content-md5", FIELD_CONTENT_DIGEST),
-    NAME("content-type", FIELD_CONTENT_TYPE),
-    NAME("cookie", FIELD_COOKIE),
-    NAME("digest", FIELD_CONTENT_DIGEST),
-    NAME("expect", FIELD_EXPECT),
-    NAME("grpc-accept-encoding", FIELD_ACCEPT_MESSAGE_ENCODING),
-    NAME("grpc-encoding", FIELD_MESSAGE_ENCODING),
-    NAME("host", FIELD_HOST),
-    NAME("http2-settings", FIELD_HOP_BY_HOP),
-    NAME("keep-alive", FIELD_KEEP_ALIVE),
-    NAME("locum-error", FIELD_LOCUM_ERROR),
-    NAME("proxy-authenticate", FIELD_HOP_BY_HOP),
-    NAME("proxy-authorization", FIELD_PROXY_AUTHORIZATION),
-    NAME("proxy-connection", FIELD_CONNECTION),
-    NAME("range", FIELD_RANGE),
-    NAME("repr-digest", FIELD_CONTENT_DIGEST),
-    NAME("sec-websocket-extensions", FIELD_WEBSOCKET_EXTENSIONS),
-    NAME("set-cookie", FIELD_SET_COOKIE),
-    NAME("te", FIELD_TE),
-    NAME("trailer", FIELD_TRAILER),
-    NAME("transfer-encoding", FIELD_TRANSFER_ENCODING),
-    NAME("upgrade", FIELD_UPGRADE),
-    NAME("user-agent", FIELD_USER_AGENT),
-    NAME("x-http-method", FIELD_METHOD_OVERRIDE),
-    NAME("x-http-method-override", FIELD_METHOD_OVERRIDE),
-    NAME("x-method-override", FIELD_METHOD_OVERRIDE),
+} known_fields[][MOST_OF_ONE_LENGTH] = {
+    [2] = { { "te", FIELD_TE } },
+    [4] = { { "host", FIELD_HOST } },
+    [5] = { { "range", FIELD_RANGE } },
+    [6] = { { "cookie", FIELD_COOKIE },
+            { "digest", FIELD_CONTENT_DIGEST },
+            { "expect", FIELD_EXPECT } },
+    [7] = { { "trailer", FIELD_TRAILER }, { "upgrade", FIELD_UPGRADE } },
+    [10] = { { "connection", FIELD_CONNECTION },
+             { "keep-alive", FIELD_KEEP_ALIVE },
+             { "set-cookie", FIELD_SET_COOKIE },
+             { "user-agent", FIELD_USER_AGENT } },
+    [11] = { { "content-md5", FIELD_CONTENT_DIGEST },
+             { "locum-error", FIELD_LOCUM_ERROR },
+             { "repr-digest", FIELD_CONTENT_DIGEST } },
+    [12] = { { "content-type", FIELD_CONTENT_TYPE } },
+    [13] = { { "authorization", FIELD_AUTHORIZATION },
+             { "grpc-encoding", FIELD_MESSAGE_ENCODING },
+             { "x-http-method", FIELD_METHOD_OVERRIDE } },
+    [14] = { { "content-digest", FIELD_CONTENT_DIGEST },
+             { "content-length", FIELD_CONTENT_LENGTH },
+             { "http2-settings", FIELD_HOP_BY_HOP } },
+    [15] = { { "accept-encoding", FIELD_ACCEPT_ENCODING } },
+    [16] = { { "content-encoding", FIELD_CONTENT_ENCODING },
+             { "proxy-connection", FIELD_CONNECTION } },
+    [17] = { { "transfer-encoding", FIELD_TRANSFER_ENCODING },
+             { "x-method-override", FIELD_METHOD_OVERRIDE } },
+    [18] = { { "proxy-authenticate", FIELD_HOP_BY_HOP } },
+    [19] = { { "proxy-authorization", FIELD_PROXY_AUTHORIZATION } },
+    [20] = { { "grpc-accept-encoding", FIELD_ACCEPT_MESSAGE_ENCODING } },
+    [22] = { { "x-http-method-override", FIELD_METHOD_OVERRIDE } },
+    [23] = { { "connect-accept-encoding", FIELD_ACCEPT_MESSAGE_ENCODING } },
+    [24] = { { "connect-content-encoding", FIELD_MESSAGE_ENCODING },
+             { "sec-websocket-extensions", FIELD_WEBSOCKET_EXTENSIONS } },
 };
 
 /* "WS" is what rules call a handshake, so no request may pass for one by its method. */
@@ -85,7 +83,7 @@ bool field_names_alike(struct slice a, struct slice b)
     if (a.len != b.len)
         return false;
     for (size_t i = 0; i < a.len; i++) {
-        if (folded(a.ptr[i]) != folded(b.ptr[i]))
+        if (a.ptr[i] != b.ptr[i] && folded(a.ptr[i]) != folded(b.ptr[i]))
             return false;
     }
     return true;
@@ -93,10 +91,12 @@ bool field_names_alike(struct slice a, struct slice b)
 
 enum field_kind field_kind_of(struct slice name)
 {
-    for (size_t i = 0; i < COUNT(known_fields); i++) {
-        const struct known_field *known = &known_fields[i];
+    if (name.len >= COUNT(known_fields))
+        return FIELD_OTHER;
+    for (size_t i = 0; i < MOST_OF_ONE_LENGTH && known_fields[name.len][i].name; i++) {
+        const struct known_field *known = &known_fields[name.len][i];
 
-        if (name.len != known->name.len || !field_names_alike(name, known->name))
+        if (!field_names_alike(name, slice_make(known->name, name.len)))
             continue;
         if (known->kind == FIELD_METHOD_OVERRIDE || !slice_has(name, '_'))
             return known->kind;
@@ -112,7 +112,7 @@ bool field_value_is_valid(struct slice value)
 {
     bool bad = false;
 
-    for (size_t i = 0; i < value.len; i++)
+    for (size_t i = printable_ascii_len(value); i < value.len; i++)
         bad |= (value.ptr[i] < 0x20 && value.ptr[i] != '\t') || value.ptr[i] == 0x7F;
     return !bad && slice_trim(value).len == value.len;
 }

@@ -21,6 +21,30 @@ static size_t match(const struct catalog *catalog, const struct grant *grant, st
     return len;
 }
 
+static bool has_shape_without_prefix(const struct grant *grant)
+{
+    for (size_t i = 0; grant && i < grant->secret_count; i++) {
+        const struct secret *secret = grant->secrets[i]->secret;
+
+        for (size_t part = 0; part < secret->part_count; part++) {
+            if (secret->parts[part].placeholder[0] == '{')
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Most texts are cleared by this alone. Each of Locum's own prefixes ends in '_'. */
+static bool may_hold_placeholder(const struct catalog *catalog, const struct grant *grant,
+                                 struct slice text)
+{
+    if (slice_has(text, '%') || slice_has(text, '_') || has_shape_without_prefix(grant))
+        return true;
+    while (text.len && catalog_match_placeholder(catalog, text) == 0)
+        text = slice_skip(text, 1);
+    return text.len > 0;
+}
+
 bool redact(const struct catalog *catalog, const struct grant *grant, struct slice *text,
             struct arena *arena)
 {
@@ -29,7 +53,7 @@ bool redact(const struct catalog *catalog, const struct grant *grant, struct sli
     char *masked = NULL;
     size_t to_mask = 0;
 
-    if (raw.len < OWN_STRING_MIN_LEN)
+    if (raw.len < OWN_STRING_MIN_LEN || !may_hold_placeholder(catalog, grant, raw))
         return true;
     if (slice_has(raw, '%')) {
         percent_decode(raw, &decoded);
