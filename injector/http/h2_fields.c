@@ -1,6 +1,3 @@
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "injector/errors.h"
 #include "injector/http/h2_session.h"
 
@@ -91,7 +88,13 @@ static nghttp2_nv pair(struct slice name, struct slice value)
 
 static struct slice number_text(uint64_t number, char *room)
 {
-    return slice_make(room, (size_t)snprintf(room, NUMBER_SIZE, "%" PRIu64, number));
+    size_t start = NUMBER_SIZE;
+
+    do {
+        room[--start] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number);
+    return slice_make(room + start, NUMBER_SIZE - start);
 }
 
 nghttp2_nv *h2_write_fields(struct h2_stream *h2, const struct head *head,

@@ -185,6 +185,7 @@ static bool start_library(struct h2_session *session)
     };
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
+    nghttp2_mem memory = h2_memory();
     bool ok = nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0;
 
     if (ok) {
@@ -194,8 +195,8 @@ static bool start_library(struct h2_session *session)
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_peer_max_concurrent_streams(options, ASSUMED_PEER_STREAMS);
         nghttp2_option_set_max_send_header_block_length(options, 4 * HEAD_MAX_SIZE);
-        ok = (session->server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
-                 &session->library, callbacks, session, options) == 0;
+        ok = (session->server ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
+                 &session->library, callbacks, session, options, &memory) == 0;
     }
     nghttp2_session_callbacks_del(callbacks);
     nghttp2_option_del(options);

@@ -4,6 +4,7 @@
  *   h2_receive.c   nghttp2's callbacks, which only note what came
  *   h2_stream.c    telling each stream's owner, later and from the loop, and sending for it
  *   h2_fields.c    between header blocks and the message form
+ *   h2_memory.c    nghttp2's allocator
  *
  * Flow control carries across: a stream's window reopens only as its owner takes the data. The
  * connection's reopens at once, so that one stalled stream does not stall the others. */
@@ -95,6 +96,10 @@ void h2_stream_close(struct h2_stream *h2, uint32_t error);
 void h2_stream_reset(struct h2_stream *h2, uint32_t error);
 int h2_stream_send_frame(nghttp2_session *library, nghttp2_frame *frame, const uint8_t *header,
                          size_t len, nghttp2_data_source *source, void *session);
+
+/* h2_memory.c */
+
+nghttp2_mem h2_memory(void);
 
 /* h2_fields.c */
 
