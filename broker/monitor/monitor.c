@@ -72,9 +72,10 @@ static void write_injector(struct monitor *monitor, struct buf *out)
 
     if (monitor->injector_fd < 0)
         return;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    /* Not clocklock, which ThreadSanitizer does not know. Whoever holds it waits no longer. */
+    clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += INJECTOR_WAIT_MS / SECOND_MS;
-    if (pthread_mutex_clocklock(&monitor->injector_lock, CLOCK_MONOTONIC, &deadline) == 0) {
+    if (pthread_mutex_timedlock(&monitor->injector_lock, &deadline) == 0) {
         answers = ask_injector(monitor->injector_fd, out);
         pthread_mutex_unlock(&monitor->injector_lock);
     }
