@@ -153,3 +153,4 @@ include config/build/console.mk
 include config/build/release.mk
 include config/build/fleet.mk
 include config/build/bench.mk
+include config/build/faults.mk
