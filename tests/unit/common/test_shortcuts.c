@@ -69,8 +69,7 @@ static void no_pattern_that_matches_is_set_aside(void **state)
         for (const struct path_pattern *pattern = patterns; pattern < patterns + count; pattern++) {
             bool matches = path_matches_any(pattern, &path) || path_matches_every(pattern, &path);
 
-            if (matches && path_cannot_match(pattern, &path))
-                fail_msg("%s was set aside for %.*s", pattern->text, SLICE_ARG(buf_slice(&text)));
+            assert_false(matches && path_cannot_match(pattern, &path));
             matched += matches;
             set_aside += path_cannot_match(pattern, &path);
         }
