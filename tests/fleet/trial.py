@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from cluster import Broker, Injector, Unavailable
+from cluster import Broker, Cluster, Injector, Unavailable
 from faults import Fault, Harm
 from harness import TIMEOUT, Token, wait_until
 from harness.traffic import DOWNLOAD, ONCE, PAUSE, UPLOAD, Attempt, Traffic, Use
