@@ -8,6 +8,7 @@
 #include "common/map.h"
 #include "common/policy/host.h"
 #include "common/x509.h"
+#include "injector/net/tls.h"
 
 #define LEAF_LIFE_MS DAY_MS
 /* How wrong a client's clock may be, either way. */
@@ -16,7 +17,7 @@
 
 struct leaf {
     struct list by_use;
-    X509 *certificate;
+    SSL_CTX *context; /* its certificate, and the keys of its tickets */
     int64_t made_ms;
     char host[HOST_SIZE];
 };
@@ -36,7 +37,7 @@ static void free_leaf(void *value)
     struct leaf *leaf = value;
 
     list_remove(&leaf->by_use);
-    X509_free(leaf->certificate);
+    SSL_CTX_free(leaf->context);
     free(leaf);
 }
 
@@ -119,8 +120,8 @@ int64_t authority_expiry(struct authority *authority)
     return not_after_ms;
 }
 
-static struct leaf *add_leaf(struct authority *authority, const char *host, int64_t now_ms,
-                             struct err *err)
+static bool make_context(const struct authority *authority, const char *host, int64_t now_ms,
+                         SSL_CTX **out, struct err *err)
 {
     const struct cert_request request = {
         .role = CERT_LEAF,
@@ -131,9 +132,22 @@ static struct leaf *add_leaf(struct authority *authority, const char *host, int6
         .not_before_ms = now_ms - CLOCK_SLACK_MS,
         .not_after_ms = now_ms + LEAF_LIFE_MS,
     };
-    X509 *certificate = NULL;
+    OWNED(cert_free) X509 *made = NULL;
 
-    if (!cert_make(&request, &certificate, err))
+    if (!cert_make(&request, &made, err))
+        return false;
+    /* A copy keeps its encoding, where the original would be encoded for each handshake. */
+    OWNED(cert_free) X509 *copy = X509_dup(made);
+    *out = copy ? tls_context_for_agents(copy, authority->leaf_key, authority->intermediate) : NULL;
+    return *out || fail_memory(err);
+}
+
+static struct leaf *add_leaf(struct authority *authority, const char *host, int64_t now_ms,
+                             struct err *err)
+{
+    SSL_CTX *context = NULL;
+
+    if (!make_context(authority, host, now_ms, &context, err))
         return NULL;
     if (authority->leaves.count == MAX_LEAVES)
         drop_leaf(authority, CONTAINER_OF(authority->by_use.next, struct leaf, by_use));
@@ -141,19 +155,19 @@ static struct leaf *add_leaf(struct authority *authority, const char *host, int6
     struct leaf *leaf = calloc(1, sizeof(*leaf));
     if (!leaf || !slice_to_string(slice_of(host), leaf->host, sizeof(leaf->host)) ||
         !map_add(&authority->leaves, slice_of(host), leaf)) {
-        X509_free(certificate);
+        SSL_CTX_free(context);
         free(leaf);
         err_set(err, &ERR_INTERNAL, "out of memory");
         return NULL;
     }
-    leaf->certificate = certificate;
+    leaf->context = context;
     leaf->made_ms = now_ms;
     list_init(&leaf->by_use);
     return leaf;
 }
 
-static bool equip(struct authority *authority, const char *host, int64_t now_ms, SSL *ssl,
-                  struct err *err)
+static bool pose(struct authority *authority, const char *host, int64_t now_ms, SSL **out,
+                 struct err *err)
 {
     struct leaf *leaf = map_get(&authority->leaves, slice_of(host));
 
@@ -169,16 +183,16 @@ static bool equip(struct authority *authority, const char *host, int64_t now_ms,
     list_remove(&leaf->by_use);
     list_append(&authority->by_use, &leaf->by_use);
 
-    return (SSL_use_cert_and_key(ssl, leaf->certificate, authority->leaf_key, NULL, 1) &&
-            SSL_add1_chain_cert(ssl, authority->intermediate)) ||
-           fail_memory(err);
+    *out = tls_for_agent(leaf->context);
+    return *out || fail_memory(err);
 }
 
-bool authority_equip(struct authority *authority, const char *host, int64_t now_ms, SSL *ssl,
-                     struct err *err)
+bool authority_pose(struct authority *authority, const char *host, int64_t now_ms, SSL **out,
+                    struct err *err)
 {
+    *out = NULL;
     pthread_mutex_lock(&authority->lock);
-    bool ok = equip(authority, host, now_ms, ssl, err);
+    bool ok = pose(authority, host, now_ms, out, err);
     pthread_mutex_unlock(&authority->lock);
     return ok;
 }

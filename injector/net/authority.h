@@ -21,6 +21,6 @@ bool authority_needs_intermediate(struct authority *authority, int64_t now_ms);
 /* Of the intermediate; 0 if there is none. */
 int64_t authority_expiry(struct authority *authority);
 
-/* Gives ssl a chain for host. */
-MUST_USE bool authority_equip(struct authority *authority, const char *host, int64_t now_ms,
-                              SSL *ssl, struct err *err);
+/* A server with a chain for host. Its tickets are good only for that chain. Caller owns *out. */
+MUST_USE bool authority_pose(struct authority *authority, const char *host, int64_t now_ms,
+                             SSL **out, struct err *err);

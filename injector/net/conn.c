@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "injector/net/conn_buffers.h"
 #include "injector/net/conn_outer.h"
 #include "injector/net/conn_tls.h"
 
@@ -124,18 +125,19 @@ static void receive(struct conn *conn)
     bool has_outer = conn->outer && !conn->finishing;
     uint8_t *room = has_outer ? conn->loop->plain : conn->loop->wire;
     ssize_t len = recv(conn->fd, room, has_outer ? CONN_OUTER_READ_SIZE : LOOP_READ_SIZE, 0);
+    int number = errno;
 
+    /* A thread can stall at any point. The lease must still hold after these bytes came. */
+    loop_update_time(conn->loop);
     if (len > 0) {
-        /* A thread can stall at any point. The lease must still hold after these bytes came. */
-        loop_update_time(conn->loop);
         if (has_outer)
             take_in_through_outer(conn, slice_make(room, (size_t)len));
         else
             take_in(conn, slice_make(room, (size_t)len));
     } else if (len == 0) {
         note_end(conn);
-    } else if (errno != EAGAIN && errno != EINTR) {
-        fail_with_errno(conn, errno);
+    } else if (number != EAGAIN && number != EINTR) {
+        fail_with_errno(conn, number);
     }
 }
 
@@ -156,7 +158,6 @@ static void on_poll(uv_poll_t *poll, int status, int events)
 {
     struct conn *conn = CONTAINER_OF(poll, struct conn, poll);
 
-    loop_update_time(conn->loop);
     if (status < 0) {
         /* libuv has stopped watching. What the peer sent before the error can still be read. */
         conn->watching = 0;
@@ -254,6 +255,7 @@ static void settle(struct task *task)
 {
     struct conn *conn = CONTAINER_OF(task, struct conn, settle);
 
+    conn_buffers_keep(conn);
     if (conn->unread_is_ciphertext)
         decrypt_unread(conn);
     if (conn->wake && !conn->closed)
@@ -268,22 +270,12 @@ static void settle(struct task *task)
 
 /* Life cycle. */
 
-static void free_if_empty(struct buf *buf)
-{
-    if (buf->ptr && buf->len == 0 && buf_ok(buf))
-        buf_free(buf);
-}
-
 static void on_tick(struct ticker *ticker)
 {
     struct conn *conn = CONTAINER_OF(ticker, struct conn, ticker);
 
-    if (conn->loop->now_ms - conn->active_ms >= LOOP_TICK_MS) {
-        free_if_empty(&conn->unread);
-        free_if_empty(&conn->staged);
-        free_if_empty(&conn->outgoing);
-        free_if_empty(for_socket(conn));
-    }
+    if (conn->loop->now_ms - conn->active_ms >= LOOP_TICK_MS)
+        conn_buffers_shed(conn);
     conn->events->on_tick(conn->owner);
 }
 
@@ -319,6 +311,8 @@ struct conn *conn_accept(struct loop *loop, int fd)
     conn->unread = BUF(UNREAD_LIMIT);
     conn->staged = BUF(16 * KIB);
     conn->outgoing = BUF(OUTGOING_MAX);
+    list_init(&conn->buffered);
+    loop->conn_count++;
     task_init(&conn->settle, settle);
     ticker_start(loop, &conn->ticker, on_tick);
     schedule(conn);
@@ -416,6 +410,8 @@ static void on_closed(uv_handle_t *handle)
 
     if (conn->on_freed)
         conn->on_freed(conn->freed_context);
+    conn_buffers_shed(conn);
+    conn->loop->conn_count--;
     SSL_free(conn->ssl);
     conn_outer_free(&conn->outer);
     buf_free(&conn->unread);

@@ -50,6 +50,7 @@ struct conn {
     uv_poll_t poll;
     struct task settle;
     struct ticker ticker;
+    struct list buffered;
     struct buf unread;   /* plaintext that the owner has not consumed */
     struct buf staged;   /* plaintext short of a whole TLS record */
     struct buf outgoing; /* ready for the socket, or for `outer` */

@@ -20,7 +20,7 @@ struct dial {
     int64_t deadline_ms, attempt_began_ms;
     const struct parent *parent;   /* until it has opened the way to the origin */
     char target[ORIGIN_TEXT_SIZE]; /* what it is asked to CONNECT to; empty if it forwards */
-    bool asked;
+    bool asked, offered_ticket, began_again;
     struct address addresses[EGRESS_MAX_ADDRESSES]; /* those that passed the guard */
     size_t address_count, next_address;
     struct conn *conn;
@@ -137,10 +137,24 @@ static void start_tls(struct dial *dial)
     SSL *ssl = tls_for_upstream(dial->request.tls, peer(dial)->host,
                                 dial->request.offers_h2 && !dial->parent);
 
+    dial->offered_ticket = ssl && tickets_offer(dial->request.tls->tickets, peer(dial), ssl);
     if (ssl)
         conn_start_tls(dial->conn, ssl);
     else
         conn_fail(dial->conn, "out of memory");
+}
+
+/* Some servers break off at a ticket that they should only have passed over. */
+static void begin_again_without_tickets(struct dial *dial)
+{
+    tickets_forget(dial->request.tls->tickets, peer(dial));
+    conn_close(dial->conn);
+    dial->conn = NULL;
+    dial->parent = parents_choose(&dial->request.egress->parents, &dial->request.origin);
+    dial->address_count = dial->next_address = 0;
+    dial->asked = false;
+    dial->began_again = true;
+    loop_defer(dial->loop, &dial->begin);
 }
 
 static void ask_parent(struct dial *dial)
@@ -196,7 +210,9 @@ static size_t on_input(void *owner, struct slice bytes)
     if (dial->parent && dial->asked)
         return hear_parent(dial, bytes);
     if (conn->handshaking) {
-        if (conn->end != CONN_OPEN) {
+        if (conn->end != CONN_OPEN && dial->offered_ticket && !dial->began_again) {
+            begin_again_without_tickets(dial);
+        } else if (conn->end != CONN_OPEN) {
             note_tls_failure(dial);
             give_up(dial);
         }

@@ -1,11 +1,15 @@
 #include "injector/net/loop.h"
 
+#include <malloc.h>
+
 #include "common/clock.h"
 
 /* Tasks that keep deferring more must not starve the sockets. */
 #define MAX_ROUNDS 8
 #define SLEEP_GAP_MS (4 * SECOND_MS)
 #define JUST_WOKE_MS (3 * SECOND_MS)
+#define GIVE_BACK_EVERY_MS (2 * SECOND_MS)
+#define WORTH_GIVING_BACK 64 /* connections, or sets of their buffers */
 
 void loop_update_time(struct loop *loop)
 {
@@ -117,6 +121,22 @@ static void tick_all(struct loop *loop)
     }
 }
 
+/* By itself, glibc returns to the system only what is free at the very end of a heap. */
+static void give_back_memory(struct loop *loop)
+{
+    size_t held = loop->conn_count + loop->buffered_count;
+
+    loop->most_held = size_max(loop->most_held, held);
+    if (loop->most_held - held < WORTH_GIVING_BACK ||
+        loop->now_ms - loop->gave_back_ms < GIVE_BACK_EVERY_MS)
+        return;
+    loop->most_held = held;
+    loop->gave_back_ms = loop->now_ms;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 static void on_timer(uv_timer_t *handle)
 {
     struct loop *loop = handle->loop->data;
@@ -125,6 +145,7 @@ static void on_timer(uv_timer_t *handle)
     if (loop->now_ms - loop->last_tick_ms > SLEEP_GAP_MS)
         loop->woke_at_ms = loop->now_ms;
     loop->last_tick_ms = loop->now_ms;
+    give_back_memory(loop);
     tick_all(loop);
 }
 
@@ -140,6 +161,7 @@ bool loop_init(struct loop *loop, struct err *err)
     loop->uv.data = loop;
     list_init(&loop->tasks);
     list_init(&loop->tickers);
+    list_init(&loop->buffered);
     list_init(&loop->mail);
     pthread_mutex_init(&loop->mail_lock, NULL);
     loop_update_time(loop);

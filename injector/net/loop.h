@@ -29,6 +29,10 @@ struct loop {
     int64_t last_tick_ms, woke_at_ms;
     bool draining, stopping;
     struct list tasks, tickers;
+    struct list buffered; /* the connections that keep their buffers, quietest first */
+    size_t conn_count, buffered_count;
+    size_t most_held; /* those two together, at their highest since memory was last given back */
+    int64_t gave_back_ms;
     uv_prepare_t before_poll;
     uv_check_t after_poll;
     uv_idle_t keep_turning;

@@ -8,6 +8,7 @@
 #include "common/x509.h"
 
 #define PEM_MAX_SIZE MIB
+#define TICKET_LIFE_SECONDS 7200
 #define OFFER_H1 "\x08http/1.1"
 #define OFFER_BOTH "\x02h2" OFFER_H1
 
@@ -35,9 +36,47 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
         return NULL;
     }
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     return context;
+}
+
+/* Resumed, TLS 1.2 would exchange no new key, and OpenSSL would not read the server name. */
+static SSL_TICKET_RETURN judge_ticket(SSL *ssl, SSL_SESSION *session, const uint8_t *key_name,
+                                      size_t key_name_len, SSL_TICKET_STATUS status, void *unused)
+{
+    (void)session, (void)key_name, (void)key_name_len, (void)unused;
+    if (SSL_version(ssl) < TLS1_3_VERSION)
+        return SSL_TICKET_RETURN_IGNORE;
+    return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE_RENEW
+                                        : SSL_TICKET_RETURN_IGNORE_RENEW;
+}
+
+static SSL_CTX *make_server_context(const char *protocols)
+{
+    SSL_CTX *context = make_context(TLS_server_method());
+
+    if (!context || !SSL_CTX_set_num_tickets(context, 1) ||
+        !SSL_CTX_set_session_ticket_cb(context, NULL, judge_ticket, NULL)) {
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    /* A client that puts ChaCha20 first has no AES in hardware. */
+    SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_timeout(context, TICKET_LIFE_SECONDS);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, (void *)protocols);
+    return context;
+}
+
+SSL_CTX *tls_context_for_agents(X509 *leaf, EVP_PKEY *key, X509 *intermediate)
+{
+    SSL_CTX *context = make_server_context(OFFER_BOTH);
+
+    if (context && SSL_CTX_use_cert_and_key(context, leaf, key, NULL, 1) &&
+        SSL_CTX_add1_chain_cert(context, intermediate))
+        return context;
+    ERR_clear_error();
+    SSL_CTX_free(context);
+    return NULL;
 }
 
 static bool trust_roots(SSL_CTX *context, const struct egress *egress, struct err *err)
@@ -63,11 +102,10 @@ static bool trust_roots(SSL_CTX *context, const struct egress *egress, struct er
 
 bool tls_init(struct tls *tls, const struct egress *egress, struct err *err)
 {
-    tls->to_agents = make_context(TLS_server_method());
     tls->to_upstreams = make_context(TLS_client_method());
-    if (!tls->to_agents || !tls->to_upstreams || !SSL_CTX_set_num_tickets(tls->to_agents, 1))
+    tls->tickets = tls->to_upstreams ? tickets_make(tls->to_upstreams) : NULL;
+    if (!tls->tickets)
         return fail(err, &ERR_INTERNAL, "cannot set up TLS");
-    SSL_CTX_set_alpn_select_cb(tls->to_agents, choose_protocol, (void *)OFFER_BOTH);
     return trust_roots(tls->to_upstreams, egress, err);
 }
 
@@ -117,10 +155,9 @@ static bool use_key(SSL_CTX *context, const char *path, struct err *err)
 
 bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file, struct err *err)
 {
-    tls->of_port = make_context(TLS_server_method());
-    if (!tls->of_port || !SSL_CTX_set_num_tickets(tls->of_port, 1))
+    tls->of_port = make_server_context(OFFER_H1);
+    if (!tls->of_port)
         return fail(err, &ERR_INTERNAL, "cannot set up TLS");
-    SSL_CTX_set_alpn_select_cb(tls->of_port, choose_protocol, (void *)OFFER_H1);
     return (use_chain(tls->of_port, cert_file, err) && use_key(tls->of_port, key_file, err)) ||
            fail_context(err, "injector.tls");
 }
@@ -128,12 +165,12 @@ bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file
 void tls_free(struct tls *tls)
 {
     SSL_CTX_free(tls->of_port);
-    SSL_CTX_free(tls->to_agents);
     SSL_CTX_free(tls->to_upstreams);
+    tickets_free(&tls->tickets);
     *tls = (struct tls){ 0 };
 }
 
-static SSL *make_server(SSL_CTX *context)
+SSL *tls_for_agent(SSL_CTX *context)
 {
     SSL *ssl = SSL_new(context);
     if (ssl)
@@ -141,14 +178,9 @@ static SSL *make_server(SSL_CTX *context)
     return ssl;
 }
 
-SSL *tls_for_agent(const struct tls *tls)
-{
-    return make_server(tls->to_agents);
-}
-
 SSL *tls_for_port(const struct tls *tls)
 {
-    return make_server(tls->of_port);
+    return tls_for_agent(tls->of_port);
 }
 
 static bool expect_host(SSL *ssl, const char *host)

@@ -3,10 +3,12 @@
 #include <openssl/ssl.h>
 
 #include "common/egress.h"
+#include "injector/net/tickets.h"
 
 struct tls {
-    SSL_CTX *to_agents, *to_upstreams;
-    SSL_CTX *of_port; /* NULL unless the proxy port has TLS */
+    SSL_CTX *to_upstreams;
+    struct tickets *tickets; /* from upstreams */
+    SSL_CTX *of_port;        /* NULL unless the proxy port has TLS */
 };
 
 /* Upstreams are verified against the system's roots and egress.ca_files.
@@ -19,8 +21,12 @@ MUST_USE bool tls_equip_port(struct tls *tls, const char *cert_file, const char 
 
 void tls_free(struct tls *tls);
 
-/* Caller owns each; NULL without memory. The first still needs a certificate. */
-MUST_USE SSL *tls_for_agent(const struct tls *tls);
+/* For posing as leaf's host. It seals its tickets with keys of its own, so no other takes them.
+ * Takes references of its own. Caller owns it; NULL without memory. */
+MUST_USE SSL_CTX *tls_context_for_agents(X509 *leaf, EVP_PKEY *key, X509 *intermediate);
+
+/* Caller owns each; NULL without memory. */
+MUST_USE SSL *tls_for_agent(SSL_CTX *context);
 MUST_USE SSL *tls_for_port(const struct tls *tls);
 MUST_USE SSL *tls_for_upstream(const struct tls *tls, const char *host, bool offers_h2);
 

@@ -107,15 +107,14 @@ static void warn(struct entrance *entrance, const char *what, const char *why, c
 static void start_tls(struct entrance *entrance)
 {
     const struct services *services = entrance->pipeline->services;
-    SSL *ssl = tls_for_agent(&services->tls);
-    struct err err = { .message = "out of memory" };
+    SSL *ssl = NULL;
+    struct err err;
 
-    if (ssl && authority_equip(services->authority, entrance->connected.origin.host,
-                               clock_wall_ms(), ssl, &err)) {
+    if (authority_pose(services->authority, entrance->connected.origin.host, clock_wall_ms(), &ssl,
+                       &err)) {
         conn_start_tls(entrance->conn, ssl);
         return;
     }
-    SSL_free(ssl);
     warn(entrance, "cannot make a certificate for", err.message, "Check `locum status`.");
     abandon(entrance);
 }
