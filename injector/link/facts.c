@@ -36,6 +36,8 @@ void fact_release(struct fact **fact)
     secret_free(&self->secret);
     mask_release(&self->mask);
     mask_board_release(&self->board);
+    free(self->subject);
+    free(self->sandbox_id);
     arena_free(&self->arena);
     free(self);
 }
@@ -75,11 +77,18 @@ static bool share_or_read(struct map *table, const json_t *header, const json_t 
     return true;
 }
 
+static char *copy_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return strdup(text ? text : "");
+}
+
+/* Most tokens have no rules, and so need no block of an arena. */
 static bool read_token(const json_t *object, struct fact *fact, struct err *err)
 {
-    fact->subject = arena_string(&fact->arena, json_slice(json_object_get(object, "subject")));
-    fact->sandbox_id =
-        arena_string(&fact->arena, json_slice(json_object_get(object, "sandbox_id")));
+    fact->subject = copy_text(object, "subject");
+    fact->sandbox_id = copy_text(object, "sandbox_id");
     if (!fact->subject || !fact->sandbox_id)
         return fail_memory(err);
     return rules_parse(object, "allow", &fact->arena, &fact->narrow, err) &&

@@ -16,8 +16,8 @@ struct fact {
     struct arena arena;
 
     /* Of a token. */
-    const char *subject;
-    const char *sandbox_id; /* the one run that it works in; empty if it is for use outside */
+    char *subject;
+    char *sandbox_id; /* the one run that it works in; empty if it is for use outside */
     struct rules narrow;
     struct granted granted;
 

@@ -7,15 +7,14 @@
 #include "injector/errors.h"
 
 #define CREDENTIAL_MIN_LEN 22 /* 128 bits, at six to a character */
-#define MAX_GRANTS 500000
+#define EVICTION_SAMPLE 8
 #define MAX_PENDING 4096
 #define MAX_ATTEMPTS 8
-#define SWEEP_EVERY_MS (10 * SECOND_MS)
+#define LOOK_EVERY_MS (10 * SECOND_MS)
 #define REFUSAL_KEPT_MS (10 * SECOND_MS)
 #define UNUSED_KEPT_MS (15 * MINUTE_MS)
 
 struct fetch {
-    char credential[PLACEHOLDER_MAX_LEN + 1];
     struct link_call *call;
     struct task answered;
     struct grants *grants;
@@ -25,7 +24,8 @@ struct fetch {
 
 void grants_init(struct grants *grants, struct loop *loop, struct link_lanes *lanes)
 {
-    *grants = (struct grants){ .loop = loop, .lanes = lanes, .swept_at_ms = loop->now_ms };
+    *grants = (struct grants){ .loop = loop, .lanes = lanes, .limit = GRANTS_MAX };
+    list_init(&grants->settled);
 }
 
 static void drop_facts(struct grant *grant)
@@ -50,6 +50,7 @@ void grant_release(struct grant **grant)
         drop_facts(*grant);
         free((*grant)->ancestors);
         free((*grant)->scopes);
+        explicit_bzero((*grant)->credential, strlen((*grant)->credential));
         free(*grant);
     }
     *grant = NULL;
@@ -272,9 +273,10 @@ static void settle(struct fetch *fetch)
 
 static bool ask(struct fetch *fetch)
 {
-    struct link_call *call = link_call_start(fetch->grants->lanes, LANE_GRANTS, "resolve",
-                                             json_pack("{ss}", "credential", fetch->credential),
-                                             fetch->grants->loop, &fetch->answered);
+    struct link_call *call =
+        link_call_start(fetch->grants->lanes, LANE_GRANTS, "resolve",
+                        json_pack("{ss}", "credential", fetch->grant->credential),
+                        fetch->grants->loop, &fetch->answered);
     if (!call)
         return false;
     link_call_release(&fetch->call);
@@ -287,8 +289,72 @@ static void fetch_free(struct fetch *fetch)
     if (!fetch)
         return;
     link_call_release(&fetch->call);
-    explicit_bzero(fetch, sizeof(*fetch));
     free(fetch);
+}
+
+/* The cache. A pending entry is never dropped, so its fetch needs no reference. */
+
+bool grant_is_worn_out(const struct grant *grant, int64_t wall_ms)
+{
+    return !grant->pending && !grant->refusal &&
+           (grant_is_stale(grant) || wall_ms >= grant->expires_at_ms);
+}
+
+static void forget(struct grants *grants, struct grant *grant)
+{
+    list_remove(&grant->link);
+    release_entry(map_remove(&grants->by_credential, slice_of(grant->credential)));
+}
+
+static void send_to_back(struct grants *grants, struct grant *grant)
+{
+    list_remove(&grant->link);
+    list_append(&grants->settled, &grant->link);
+    grant->looked_at_ms = grants->loop->now_ms;
+}
+
+static struct grant *first_settled(const struct grants *grants)
+{
+    return list_is_empty(&grants->settled) ? NULL
+                                           : CONTAINER_OF(grants->settled.next, struct grant, link);
+}
+
+/* When it will no longer be worth keeping, unless it is used again. */
+static int64_t useless_at_ms(const struct grant *grant, int64_t wall_ms)
+{
+    if (grant_is_worn_out(grant, wall_ms))
+        return INT64_MIN;
+    return grant->used_at_ms + (grant->refusal ? REFUSAL_KEPT_MS : UNUSED_KEPT_MS);
+}
+
+void grants_tidy(struct grants *grants)
+{
+    int64_t now_ms = grants->loop->now_ms, wall_ms = clock_wall_ms();
+
+    for (struct grant *grant;
+         (grant = first_settled(grants)) && now_ms - grant->looked_at_ms >= LOOK_EVERY_MS;) {
+        if (useless_at_ms(grant, wall_ms) <= now_ms)
+            forget(grants, grant);
+        else
+            send_to_back(grants, grant);
+    }
+}
+
+/* The least useful of a few. Keeping them in order of use would cost every request. */
+static void evict_one(struct grants *grants)
+{
+    int64_t wall_ms = clock_wall_ms();
+    struct grant *worst = first_settled(grants);
+
+    for (size_t i = 0; worst && i < EVICTION_SAMPLE; i++) {
+        struct grant *grant = first_settled(grants);
+
+        if (useless_at_ms(grant, wall_ms) < useless_at_ms(worst, wall_ms))
+            worst = grant;
+        send_to_back(grants, grant);
+    }
+    if (worst)
+        forget(grants, worst);
 }
 
 static void on_answer(struct task *task)
@@ -307,50 +373,35 @@ static void on_answer(struct task *task)
     /* A token that has lapsed can be renewed, and an enrolment widened, with no news of it. */
     if (grant->refusal == &ERR_TOKEN_EXPIRED || grant->refusal == &ERR_OUTSIDE_ENROLMENT ||
         grant->refusal == &ERR_BROKER_UNAVAILABLE)
-        release_entry(map_remove(&grants->by_credential, slice_of(fetch->credential)));
+        forget(grants, grant);
+    else
+        send_to_back(grants, grant);
+    if (grants->by_credential.count > grants->limit)
+        evict_one(grants);
     fetch_free(fetch);
 }
 
-/* The cache. A pending entry is never dropped, so its fetch needs no reference. */
-
-bool grant_is_worn_out(const struct grant *grant, int64_t wall_ms)
+static struct grant *grant_new(struct slice credential)
 {
-    return !grant->pending && !grant->refusal &&
-           (grant_is_stale(grant) || wall_ms >= grant->expires_at_ms);
-}
+    struct grant *grant = calloc(1, sizeof(*grant) + credential.len + 1);
 
-struct sweep {
-    int64_t now_ms, wall_ms;
-    bool crowded;
-};
-
-static bool drop_if_useless(void *entry, void *context)
-{
-    const struct sweep *sweep = context;
-    struct grant *grant = entry;
-    int64_t kept_ms = grant->refusal ? REFUSAL_KEPT_MS : UNUSED_KEPT_MS;
-
-    if (grant->pending || (!sweep->crowded && !grant_is_worn_out(grant, sweep->wall_ms) &&
-                           sweep->now_ms - grant->used_at_ms < kept_ms))
-        return false;
-    grant_release(&grant);
-    return true;
-}
-
-void grants_tidy(struct grants *grants)
-{
-    struct sweep sweep = { grants->loop->now_ms, 0, grants->by_credential.count >= MAX_GRANTS };
-
-    if (!sweep.crowded && sweep.now_ms - grants->swept_at_ms < SWEEP_EVERY_MS)
-        return;
-    sweep.wall_ms = clock_wall_ms();
-    grants->swept_at_ms = sweep.now_ms;
-    map_sweep(&grants->by_credential, drop_if_useless, &sweep);
+    if (!grant)
+        return NULL;
+    grant->references = 1;
+    grant->pending = true;
+    list_init(&grant->waiters);
+    list_init(&grant->link);
+    if (!slice_to_string(credential, grant->credential, credential.len + 1))
+        grant_release(&grant);
+    return grant;
 }
 
 static struct grant *start_fetch(struct grants *grants, struct slice credential)
 {
-    struct grant *grant = calloc(1, sizeof(*grant));
+    if (grants->pending_count == MAX_PENDING || credential.len > PLACEHOLDER_MAX_LEN)
+        return NULL;
+
+    struct grant *grant = grant_new(credential);
     struct fetch *fetch = calloc(1, sizeof(*fetch));
 
     if (fetch) {
@@ -358,16 +409,11 @@ static struct grant *start_fetch(struct grants *grants, struct slice credential)
         fetch->grant = grant;
         task_init(&fetch->answered, on_answer);
     }
-    if (!grant || !fetch || grants->pending_count == MAX_PENDING ||
-        !slice_to_string(credential, fetch->credential, sizeof(fetch->credential)) || !ask(fetch) ||
-        !map_add(&grants->by_credential, credential, grant)) {
-        free(grant);
+    if (!grant || !fetch || !ask(fetch) || !map_add(&grants->by_credential, credential, grant)) {
+        grant_release(&grant);
         fetch_free(fetch);
         return NULL;
     }
-    grant->references = 1;
-    grant->pending = true;
-    list_init(&grant->waiters);
     grants->pending_count++;
     return grant;
 }
@@ -377,7 +423,7 @@ struct grant *grants_get(struct grants *grants, struct slice credential)
     struct grant *grant = map_get(&grants->by_credential, credential);
 
     if (grant && grant_is_worn_out(grant, clock_wall_ms())) {
-        release_entry(map_remove(&grants->by_credential, credential));
+        forget(grants, grant);
         grant = NULL;
     }
     if (!grant && !(grant = start_fetch(grants, credential)))

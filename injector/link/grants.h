@@ -7,13 +7,16 @@
 #include "injector/link/facts.h"
 #include "injector/link/lease.h"
 
+#define GRANTS_MAX 250000 /* in one thread */
+
 struct grants {
     struct loop *loop;
     struct link_lanes *lanes;
     struct map by_credential, facts;
     int64_t counter; /* of the latest news */
     size_t pending_count;
-    int64_t swept_at_ms;
+    struct list settled; /* all that are not pending, the longest since a look first */
+    size_t limit;        /* past it, each answer evicts one */
 };
 
 struct ancestor {
@@ -40,7 +43,10 @@ struct grant {
     /* If the credential is a placeholder, and not the token's own string: */
     bool is_placeholder;
     size_t secret, part; /* secret is secret_count if the token no longer reaches it */
-    int64_t used_at_ms;
+
+    struct list link;
+    int64_t used_at_ms, looked_at_ms;
+    char credential[];
 };
 
 void grants_init(struct grants *grants, struct loop *loop, struct link_lanes *lanes);
@@ -74,5 +80,6 @@ void grant_policy(const struct grant *grant, struct policy *out);
 
 void grants_apply(struct grants *grants, const struct news *news);
 
-/* Call often. Now and then it drops what is stale or unused, and with that the values in it. */
+/* Call often. It looks at each grant every few seconds, and drops what is stale or unused, and with
+ * that the values in it. */
 void grants_tidy(struct grants *grants);
