@@ -7,6 +7,7 @@
 /* Whether that errno of a write means a full disk or a spent quota. */
 bool disk_refused(int number);
 
-/* Whether the file system that holds path has next to no room for this user. False if it does not
- * say. */
+/* The bytes that this user can add to the file system that holds path. UINT64_MAX if unknown. */
+uint64_t disk_room(const char *path);
+/* Whether that is next to nothing. */
 bool disk_is_full(const char *path);

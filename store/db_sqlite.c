@@ -44,9 +44,8 @@ static bool fail_full(struct db *db, struct err *err)
         err_set(err, &ERR_STORE_FULL, "the disk is full, so nothing was changed");
         return fail_hint(err, DISK_FULL_HINT);
     }
-    err_set(
-        err, &ERR_STORE_FULL,
-        "the disk is full, and the room kept for revocations is not enough: nothing was revoked");
+    err_set(err, &ERR_STORE_FULL,
+            "the disk is full and its reserve is spent, so nothing was revoked");
     return fail_hint(err, DISK_FULL_HINT " 'locum stop' stops every agent until the next start.");
 }
 
@@ -195,7 +194,11 @@ static bool begin(struct db *db, struct err *err)
 
 static bool commit(struct db *db, struct err *err)
 {
-    return db_run(db, "COMMIT", DB_NO_ARGS, err);
+    if (!db_run(db, "COMMIT", DB_NO_ARGS, err))
+        return false;
+    if (db->mode == DB_WRITE)
+        reserve_curb_log(file_of(db)->handle);
+    return true;
 }
 
 static void rollback(struct db *db)

@@ -9,6 +9,7 @@
 
 #define RESERVE_SIZE ((sqlite3_int64)(2 * MIB))
 #define GROWTH_STEP ((sqlite3_int64)(256 * KIB))
+#define AMPLE_ROOM (32 * MIB) /* for a log at its longest, and a checkpoint of it */
 #define REFUSAL_STANDS_MS (2 * SECOND_MS)
 
 /* It lies behind the system's own file object, whose methods it stands in for. */
@@ -16,7 +17,7 @@ struct log {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *plain;
     sqlite3_int64 size; /* 0 if not known. Forgotten at each commit: others can truncate it. */
-    bool may_use_reserve;
+    bool may_use_reserve, has_grown;
 };
 
 static sqlite3_vfs vfs, *system_vfs;
@@ -50,6 +51,7 @@ static int lengthen(sqlite3_file *file, sqlite3_int64 needed)
 
     if (log->size >= needed)
         return status;
+    log->has_grown = true;
     while (status == SQLITE_OK && log->size < needed + GROWTH_STEP) {
         status = write_plainly(file, zeros, sizeof(zeros), log->size);
         if (status == SQLITE_OK)
@@ -134,6 +136,17 @@ void reserve_claim(sqlite3 *writer)
 
     if (file)
         lengthen(file, RESERVE_SIZE);
+}
+
+void reserve_curb_log(sqlite3 *writer)
+{
+    sqlite3_file *file = find_log(writer);
+
+    if (!file || !log_of(file)->has_grown)
+        return;
+    log_of(file)->has_grown = false;
+    if (disk_room(sqlite3_db_filename(writer, "main")) < AMPLE_ROOM)
+        sqlite3_wal_checkpoint(writer, "main");
 }
 
 void reserve_allow(sqlite3 *writer, bool allowed)

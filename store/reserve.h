@@ -14,6 +14,10 @@ const char *reserve_vfs(void);
 /* Sets the room aside now, if there is any, and not at the next write. */
 void reserve_claim(sqlite3 *writer);
 
+/* After a commit. Where room is short, has the log start over rather than take what is left:
+ * with none for a checkpoint, it would never shrink. */
+void reserve_curb_log(sqlite3 *writer);
+
 /* Whether its writes may use that room. */
 void reserve_allow(sqlite3 *writer, bool allowed);
 bool reserve_is_allowed(sqlite3 *writer);
