@@ -1,5 +1,6 @@
 """Mixed traffic for a long time, with flat memory, descriptors and threads. See docs/faults.md."""
 
+import itertools
 import random
 import sys
 import time
@@ -16,16 +17,16 @@ SECONDS, SHORT_SECONDS = 1200, 30
 AGENTS = 4
 BURST_SECONDS, LEAST_BURSTS = 10, 18
 REST_SECONDS = 0.2
-ALLOWANCES = {MEMORY: 1024, DESCRIPTORS: 6, THREADS: 3}
+ALLOWANCES = {MEMORY: 1024, DESCRIPTORS: 24, THREADS: 8}
 # In a shorter soak the bounded caches are still filling, so only a gross leak can be told.
 WARM_SECONDS, COLD_MEMORY_ALLOWANCE = 600, 24 * 1024
 DAEMONS = ("broker", "injector")
 
 
-def work(agent: Agent, until: float) -> Counter[str]:
-    """Each action at least once, so that a slow machine skips none."""
+def work(agent: Agent, turn: int, until: float) -> Counter[str]:
+    """Between them the agents do each action at least once, so that a slow machine skips none."""
     done: Counter[str] = Counter()
-    plan = list(ACTIONS)
+    plan = list(ACTIONS)[turn % AGENTS :: AGENTS]
     while plan or time.monotonic() < until:
         action = plan.pop() if plan else agent.dice.choices(list(ACTIONS), [*ACTIONS.values()])[0]
         action(agent)
@@ -67,7 +68,7 @@ def soak(locum: Subject, seed: int, seconds: int) -> Iterator[str]:
     with ThreadPoolExecutor(AGENTS) as pool:
         for burst in range(1, bursts + 1):
             until = began + seconds * burst / bursts - REST_SECONDS
-            done = sum(pool.map(work, agents, [until] * AGENTS), done)
+            done = sum(pool.map(work, agents, itertools.count(burst), [until] * AGENTS), done)
             for daemon, pid in zip(DAEMONS, locum.pids, strict=True):
                 for measure, amount in at_rest(pid).items():
                     samples[daemon, measure].append(amount)

@@ -73,6 +73,9 @@ class Workload:
         else:
             self.revoke(self._brief)
 
+    def _issue_unused(self, _: random.Random) -> None:
+        self.issue()
+
     def _replace_budget(self, dice: random.Random) -> None:
         is_spent = any(each.answer == EXHAUSTED for each in self._budgeted.attempts[-5:])
         if is_spent and (use := self.issue(dice.choice(BUDGETS))):
@@ -110,7 +113,8 @@ class Workload:
         ]
         for current, kinds in agents:
             self._threads += [self.traffic.call(current, self.locum, k, self._stop) for k in kinds]
-        for step in (self._churn, self._replace_budget, self._rotate, self._edit):
+        issuers = [self._issue_unused] * 2  # so that tokens share commits
+        for step in (self._churn, self._replace_budget, self._rotate, self._edit, *issuers):
             work = partial(self._repeat, step, self.dice.random())
             self._threads.append(self.traffic.in_background(work))
 
