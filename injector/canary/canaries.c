@@ -91,10 +91,10 @@ bool canaries_find(const struct canaries *canaries, struct slice text, const cha
 
 bool canaries_mask(const struct canaries *canaries, struct slice *text, struct arena *arena)
 {
-    OWNED(scrubber_free) struct scrubber scrubber = { 0 };
-
     if (!canaries)
         return true;
+
+    OWNED(scrubber_free) struct scrubber scrubber = { 0 };
     scrubber_init(&scrubber, canaries->needles, canaries->count, NULL, NULL);
     return scrubber_clean(&scrubber, text, arena);
 }
