@@ -46,8 +46,9 @@ static SSL_TICKET_RETURN judge_ticket(SSL *ssl, SSL_SESSION *session, const uint
     (void)session, (void)key_name, (void)key_name_len, (void)unused;
     if (SSL_version(ssl) < TLS1_3_VERSION)
         return SSL_TICKET_RETURN_IGNORE;
-    return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE_RENEW
-                                        : SSL_TICKET_RETURN_IGNORE_RENEW;
+    if (status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW)
+        return SSL_TICKET_RETURN_USE_RENEW;
+    return SSL_TICKET_RETURN_IGNORE_RENEW;
 }
 
 static SSL_CTX *make_server_context(const char *protocols)
