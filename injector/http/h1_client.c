@@ -148,6 +148,7 @@ static enum h1_step read_head(struct h1_client *h1, struct slice *in, struct err
         wire->reading = H1_AT_BODY;
     }
     wire->stream.events->on_head(wire->stream.owner, &head);
+    arena_free(&wire->arena); /* the body may go on for hours */
     return H1_END;
 }
 

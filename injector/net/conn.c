@@ -121,6 +121,9 @@ static void take_in_through_outer(struct conn *conn, struct slice ciphertext)
  */
 static void receive(struct conn *conn)
 {
+    /* Not left to settle(): one turn may read thousands of connections before any settles. */
+    conn_buffers_keep(conn);
+
     /* Each layer of TLS decrypts from one of the loop's two buffers into the other. */
     bool has_outer = conn->outer && !conn->finishing;
     uint8_t *room = has_outer ? conn->loop->plain : conn->loop->wire;
