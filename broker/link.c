@@ -79,7 +79,7 @@ static bool hello(struct link_call *call, struct err *err)
                           err);
     /* clang-format off */
     return http_reply(call->response, json_pack(
-        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:{s:s?, s:s?}, s:o, s:o}",
+        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:{s:s?, s:s?}, s:o, s:o, s:o}",
         "threads", (json_int_t)config->injector.threads,
         "log_level", log_level_name(config->log_level),
         "spool_limit", (json_int_t)config->injector.spool_limit_mb * (json_int_t)MIB,
@@ -90,6 +90,7 @@ static bool hello(struct link_call *call, struct err *err)
             "idle", (json_int_t)config->injector.idle_ms,
             "header", (json_int_t)config->injector.header_ms,
         "tls", "cert_file", config->injector.cert_file, "key_file", config->injector.key_file,
+        "limits", config_limits_to_json(&config->injector.limits),
         "egress", egress_to_json(&config->egress),
         "own_addresses", own), err);
     /* clang-format on */

@@ -7,6 +7,7 @@
 #include "common/textfile.h"
 
 #define CONFIG_MAX_SIZE MIB
+#define MAX_COUNT 1000000
 
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -74,6 +75,43 @@ static bool read_timeouts(const struct reader *reader, const json_t *section, st
            config_get_duration(section, "header", min, max, &config->injector.header_ms, err);
 }
 
+bool config_limits_parse(const json_t *section, struct config_limits *out, struct err *err)
+{
+    *out = (struct config_limits){ .body_mb_per_token = 128 };
+    return json_get_int(section, "connections_per_token", 1, MAX_COUNT, &out->connections_per_token,
+                        err) &&
+           json_get_int(section, "requests_per_token", 1, MAX_COUNT, &out->requests_per_token,
+                        err) &&
+           json_get_int(section, "anonymous_connections", 1, MAX_COUNT, &out->anonymous_connections,
+                        err) &&
+           json_get_int(section, "body_mb_per_token", 1, 65536, &out->body_mb_per_token, err);
+}
+
+static json_t *count_or_null(int64_t count)
+{
+    return count ? json_integer(count) : json_null();
+}
+
+json_t *config_limits_to_json(const struct config_limits *limits)
+{
+    /* clang-format off */
+    return json_pack("{so so so so}",
+        "connections_per_token", count_or_null(limits->connections_per_token),
+        "requests_per_token", count_or_null(limits->requests_per_token),
+        "anonymous_connections", count_or_null(limits->anonymous_connections),
+        "body_mb_per_token", count_or_null(limits->body_mb_per_token));
+    /* clang-format on */
+}
+
+static bool read_limits(const struct reader *reader, const json_t *section, struct err *err)
+{
+    const char *const *keys = KEYS("connections_per_token", "requests_per_token",
+                                   "anonymous_connections", "body_mb_per_token");
+
+    return json_check_keys(section, keys, err) &&
+           config_limits_parse(section, &reader->config->injector.limits, err);
+}
+
 static bool get_advertise_url(struct config *config, const json_t *section, const char *example,
                               const char **out, struct err *err)
 {
@@ -105,7 +143,7 @@ static bool read_injector_tls(const struct reader *reader, const json_t *section
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
 {
     const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "tls",
-                                   "threads", "lease", "spool_limit_mb", "timeouts");
+                                   "threads", "lease", "spool_limit_mb", "timeouts", "limits");
     struct config *config = reader->config;
     bool remote = false;
 
@@ -122,6 +160,7 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
         !json_get_int(section, "spool_limit_mb", 1, 65536, &config->injector.spool_limit_mb, err) ||
         !read_section(reader, section, "tls", read_injector_tls, err) ||
+        !read_section(reader, section, "limits", read_limits, err) ||
         !read_section(reader, section, "timeouts", read_timeouts, err))
         return false;
     if (!remote && !config->injector.cert_file && !address_is_loopback(&config->injector.listen)) {

@@ -11,6 +11,11 @@
 
 #define PASSPHRASE_MAX_LEN 1024
 
+/* The first three are 0 unless given: their defaults depend on the injector's process. */
+struct config_limits {
+    int64_t connections_per_token, requests_per_token, anonymous_connections, body_mb_per_token;
+};
+
 /* Defaults are filled in, and paths are absolute. */
 struct config {
     struct {
@@ -21,6 +26,7 @@ struct config {
         struct address local_listen; /* no setting: a port without TLS, once a broker binds one */
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
+        struct config_limits limits;
     } injector;
     struct {
         bool serves_tcp;
@@ -69,6 +75,11 @@ struct config {
  * Call config_free whatever the result. */
 MUST_USE bool config_load(const struct paths *paths, struct config *out, struct err *err);
 void config_free(struct config *config);
+
+/* The section injector.limits, as the link carries it too. Caller owns the JSON. */
+MUST_USE bool config_limits_parse(const json_t *section, struct config_limits *out,
+                                  struct err *err);
+MUST_USE json_t *config_limits_to_json(const struct config_limits *limits);
 
 /* Sets egress->own to the broker's listeners. */
 void config_own_addresses(const struct config *config, struct egress *egress);

@@ -12,6 +12,8 @@ extern const struct err_kind ERR_WRONG_SANDBOX;
 extern const struct err_kind ERR_OUTSIDE_ENROLMENT;
 extern const struct err_kind ERR_PROXY_PASSWORD_MISSING;
 extern const struct err_kind ERR_REQUEST_TIMEOUT;
+extern const struct err_kind ERR_TOO_MANY_CONNECTIONS;
+extern const struct err_kind ERR_TOO_MANY_REQUESTS;
 extern const struct err_kind ERR_HEADERS_TOO_LARGE;
 extern const struct err_kind ERR_UPSTREAM_UNREACHABLE;
 extern const struct err_kind ERR_UPSTREAM_TLS;

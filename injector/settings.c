@@ -1,12 +1,36 @@
 #include "injector/settings.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "common/clock.h"
 #include "common/config_value.h"
 
 #define MAX_THREADS 256
 #define MAX_TIMEOUT_MS (36500 * DAY_MS)
+#define DEFAULT_PER_TOKEN 8192
+#define DEFAULT_STRANGERS 4096
+
+/* A token's connections, those upstream for its requests, and the strangers still leave others a
+ * quarter of the descriptors. */
+static size_t given_or_default(int64_t given, size_t most)
+{
+    struct rlimit files;
+
+    if (given)
+        return (size_t)given;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? size_min(files.rlim_max / 4, most) : most;
+}
+
+static struct caps caps_from(const struct config_limits *given)
+{
+    return (struct caps){
+        .connections = given_or_default(given->connections_per_token, DEFAULT_PER_TOKEN),
+        .requests = given_or_default(given->requests_per_token, DEFAULT_PER_TOKEN),
+        .body_bytes = (size_t)given->body_mb_per_token * MIB,
+        .strangers = given_or_default(given->anonymous_connections, DEFAULT_STRANGERS),
+    };
+}
 
 static bool need_int(const json_t *object, const char *key, int64_t max, int64_t *out,
                      struct err *err)
@@ -48,6 +72,7 @@ static bool parse_tls(const json_t *tls, struct settings *out, struct err *err)
 bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
 {
     int64_t threads = 0, spool_limit = 0;
+    struct config_limits limits;
     const char *level = NULL;
 
     *out = (struct settings){ 0 };
@@ -56,10 +81,12 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
         !json_need_string(hello, "log_level", &level, err) ||
         !json_get_int(hello, "drain_ms", 0, MAX_TIMEOUT_MS, &out->drain_ms, err) ||
         !parse_timeouts(json_object_get(hello, "timeouts_ms"), &out->timeouts, err) ||
+        !config_limits_parse(json_object_get(hello, "limits"), &limits, err) ||
         !egress_parse(json_object_get(hello, "egress"), NULL, &out->arena, &out->egress, err) ||
         !parse_tls(json_object_get(hello, "tls"), out, err) ||
         !parse_own_addresses(hello, &out->egress, err))
         return false;
+    out->caps = caps_from(&limits);
     out->threads = (size_t)threads;
     out->spool_limit = (size_t)spool_limit;
     return log_level_parse(level, &out->log_level) || fail(err, &ERR_INVALID, "unknown log level");
@@ -85,6 +112,7 @@ void settings_from_config(const struct config *config, struct settings *out)
         .log_level = config->log_level,
         .timeouts = { config->injector.connect_ms, config->injector.first_byte_ms,
                       config->injector.idle_ms, config->injector.header_ms },
+        .caps = caps_from(&config->injector.limits),
         .stop_delay_ms = config->shutdown.delay_ms,
         .drain_ms = config->shutdown.drain_ms,
         .cert_file = config->injector.cert_file,

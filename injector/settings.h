@@ -7,10 +7,16 @@ struct timeouts {
     int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
 };
 
+struct caps {
+    size_t connections, requests, body_bytes; /* for a token's family */
+    size_t strangers;                         /* connections that have shown no token */
+};
+
 struct settings {
     size_t threads, spool_limit;
     enum log_level log_level;
     struct timeouts timeouts;
+    struct caps caps;
     int64_t stop_delay_ms; /* 0 under a broker, which waits before it passes the signal on */
     int64_t drain_ms;
     const char *cert_file, *key_file; /* of the proxy port; both NULL without TLS */

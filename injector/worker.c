@@ -69,19 +69,19 @@ void worker_apply(struct worker *worker, const struct news *news)
 static void on_agent(struct listener *listener, int fd)
 {
     struct worker *worker = CONTAINER_OF(listener, struct worker, agents);
-    struct conn *conn = conn_accept(&worker->loop, fd);
+    struct visitor *visitor = visitor_accept(&worker->pipeline, NULL, fd);
 
-    if (conn)
-        entrance_open_port(&worker->pipeline, conn);
+    if (visitor)
+        entrance_open_port(visitor);
 }
 
 static void on_local_agent(struct listener *listener, int fd)
 {
     struct worker *worker = CONTAINER_OF(listener, struct worker, local_agents);
-    struct conn *conn = conn_accept(&worker->loop, fd);
+    struct visitor *visitor = visitor_accept(&worker->pipeline, NULL, fd);
 
-    if (conn)
-        entrance_open(&worker->pipeline, NULL, conn);
+    if (visitor)
+        entrance_open(visitor);
 }
 
 static void on_run(struct listener *listener, int fd)

@@ -69,13 +69,6 @@ static json_t *encoded(struct slice bytes)
     return json_string(buf_string(&text));
 }
 
-static const char *root_id(const struct grant *grant)
-{
-    return (grant->ancestor_count ? grant->ancestors[grant->ancestor_count - 1].token
-                                  : grant->token)
-        ->id;
-}
-
 static bool call_broker(struct exchange *exchange, struct err *err)
 {
     struct slice body = exchange->request.body, method = exchange->request.head->method;
@@ -85,7 +78,7 @@ static bool call_broker(struct exchange *exchange, struct err *err)
     json_t *request = json_pack("{ss% ss% so so}", "credential", exchange->credential.ptr,
                                 exchange->credential.len, "method", method.ptr, method.len, "path",
                                 encoded(exchange->target.path), "body", encoded(body));
-    return agent_call_start(exchange->pipeline, root_id(exchange->grant), request,
+    return agent_call_start(exchange->pipeline, exchange->grant->share, request,
                             &exchange->next_step, &exchange->agent_call, err);
 }
 

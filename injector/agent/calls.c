@@ -54,10 +54,10 @@ static bool add_proxy_url(const struct pipeline *pipeline, json_t *request)
     return !url[0] || json_object_set_new(request, "proxy_url", json_string(url)) == 0;
 }
 
-bool agent_call_start(struct pipeline *pipeline, const char *root_id, json_t *request,
+bool agent_call_start(struct pipeline *pipeline, const struct share *share, json_t *request,
                       struct task *answered, struct agent_call **out, struct err *err)
 {
-    bool has_room = check_room(&pipeline->agent_calls, root_id, err);
+    bool has_room = check_room(&pipeline->agent_calls, share->root_id, err);
     struct agent_call *call =
         has_room && add_proxy_url(pipeline, request) ? malloc(sizeof(*call)) : NULL;
 
@@ -66,10 +66,10 @@ bool agent_call_start(struct pipeline *pipeline, const char *root_id, json_t *re
         return has_room && fail_memory(err);
     }
     *call = (struct agent_call){ .loop = pipeline->loop, .answered = answered };
-    snprintf(call->root_id, sizeof(call->root_id), "%s", root_id);
+    snprintf(call->root_id, sizeof(call->root_id), "%s", share->root_id);
     task_init(&call->on_done, on_done);
-    call->call = link_call_start(pipeline->services->lanes, LANE_AGENTS, "agent", request,
-                                 pipeline->loop, &call->on_done);
+    call->call = link_call_start_for(share, pipeline->services->lanes, LANE_AGENTS, "agent",
+                                     request, pipeline->loop, &call->on_done);
     if (!call->call) {
         free(call);
         return fail_memory(err);

@@ -8,10 +8,10 @@
 
 struct agent_call;
 
-/* Takes request, and defers `answered` once there is a result. root_id is of the family's first
- * token, so that children do not multiply its share. Caller owns *out. */
-MUST_USE bool agent_call_start(struct pipeline *pipeline, const char *root_id, json_t *request,
-                               struct task *answered, struct agent_call **out, struct err *err);
+/* Takes request, and defers `answered` once there is a result. Caller owns *out. */
+MUST_USE bool agent_call_start(struct pipeline *pipeline, const struct share *share,
+                               json_t *request, struct task *answered, struct agent_call **out,
+                               struct err *err);
 
 /* NULL while there is none. */
 const struct link_call *agent_call_result(const struct agent_call *call);

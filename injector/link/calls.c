@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "injector/errors.h"
+#include "injector/limits/turns.h"
 #include "injector/thread.h"
 
 #define LANE_MAX_THREADS 2
@@ -35,7 +36,7 @@ struct lane {
     struct caller callers[LANE_MAX_THREADS];
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct list queue; /* through each job's task, which is otherwise idle */
+    struct turns queue; /* through each job's task, which is otherwise idle */
     bool stopping;
 };
 
@@ -46,17 +47,13 @@ struct link_lanes {
 /* NULL once it is stopping and the queue is empty. */
 static struct job *take_next(struct lane *lane)
 {
-    struct job *next = NULL;
+    struct list *next = NULL;
 
     pthread_mutex_lock(&lane->lock);
-    while (list_is_empty(&lane->queue) && !lane->stopping)
+    while (!(next = turns_take(&lane->queue)) && !lane->stopping)
         pthread_cond_wait(&lane->changed, &lane->lock);
-    if (!list_is_empty(&lane->queue)) {
-        next = CONTAINER_OF(lane->queue.next, struct job, done.link);
-        list_remove(&next->done.link);
-    }
     pthread_mutex_unlock(&lane->lock);
-    return next;
+    return next ? CONTAINER_OF(next, struct job, done.link) : NULL;
 }
 
 static void *run(void *argument)
@@ -88,21 +85,22 @@ static void on_done(struct task *task)
         job_free(job);
 }
 
-static bool enqueue(struct lane *lane, struct job *job)
+static bool enqueue(struct lane *lane, const void *party, struct job *job, bool *is_stopping)
 {
     pthread_mutex_lock(&lane->lock);
-    bool is_open = !lane->stopping;
-    if (is_open) {
-        list_append(&lane->queue, &job->done.link);
+    *is_stopping = lane->stopping;
+    bool added = !lane->stopping && turns_add(&lane->queue, party, &job->done.link);
+    if (added)
         pthread_cond_signal(&lane->changed);
-    }
     pthread_mutex_unlock(&lane->lock);
-    return is_open;
+    return added;
 }
 
-struct link_call *link_call_start(struct link_lanes *lanes, enum link_lane lane, const char *route,
-                                  json_t *request, struct loop *loop, struct task *answered)
+struct link_call *link_call_start_for(const void *party, struct link_lanes *lanes,
+                                      enum link_lane lane, const char *route, json_t *request,
+                                      struct loop *loop, struct task *answered)
 {
+    bool is_stopping = false;
     struct job *job = request ? malloc(sizeof(*job)) : NULL;
 
     if (!job) {
@@ -111,12 +109,22 @@ struct link_call *link_call_start(struct link_lanes *lanes, enum link_lane lane,
     }
     *job = (struct job){ .route = route, .request = request, .loop = loop, .answered = answered };
     task_init(&job->done, on_done);
-    if (!enqueue(&lanes->items[lane], job)) {
-        json_release(&job->request);
-        err_set(&job->call.err, &ERR_BROKER_UNAVAILABLE, "the injector is stopping");
-        loop_defer(loop, &job->done);
+    if (enqueue(&lanes->items[lane], party, job, &is_stopping))
+        return &job->call;
+    json_release(&job->request);
+    if (!is_stopping) {
+        free(job);
+        return NULL;
     }
+    err_set(&job->call.err, &ERR_BROKER_UNAVAILABLE, "the injector is stopping");
+    loop_defer(loop, &job->done);
     return &job->call;
+}
+
+struct link_call *link_call_start(struct link_lanes *lanes, enum link_lane lane, const char *route,
+                                  json_t *request, struct loop *loop, struct task *answered)
+{
+    return link_call_start_for(NULL, lanes, lane, route, request, loop, answered);
 }
 
 bool link_call_is_answered(const struct link_call *call)
@@ -157,7 +165,7 @@ bool link_lanes_start(const struct link_target *target, struct link_lanes **out,
     for (struct lane *lane = lanes->items; lane < lanes->items + LANE_COUNT; lane++) {
         pthread_mutex_init(&lane->lock, NULL);
         pthread_cond_init(&lane->changed, NULL);
-        list_init(&lane->queue);
+        turns_init(&lane->queue);
     }
     for (size_t i = 0; i < LANE_COUNT; i++) {
         if (!start_callers(&lanes->items[i], THREAD_COUNTS[i], target, err)) {
@@ -200,6 +208,7 @@ void link_lanes_free(struct link_lanes **lanes)
         stop_lane(lane);
         for (size_t i = 0; i < LANE_MAX_THREADS; i++)
             link_client_close(&lane->callers[i].client);
+        turns_free(&lane->queue);
         pthread_cond_destroy(&lane->changed);
         pthread_mutex_destroy(&lane->lock);
     }

@@ -39,9 +39,16 @@ void link_lanes_free(struct link_lanes **lanes);
 
 /* Posts request to /link/v1/ROUTE, and defers `answered` on loop once there is a result. route is a
  * literal. Takes request, which may be NULL for want of memory; another thread will free it, so it
- * must share no value with what the caller keeps. Queues have no limit: bound your own calls.
+ * must share no value with what the caller keeps. In a lane, parties take turns.
  *
- * The caller owns the call. NULL without memory, and then `answered` does not run. */
+ * The caller owns the call. NULL without memory or if party has too many waiting, and then
+ * `answered` does not run. */
+MUST_USE struct link_call *link_call_start_for(const void *party, struct link_lanes *lanes,
+                                               enum link_lane lane, const char *route,
+                                               json_t *request, struct loop *loop,
+                                               struct task *answered);
+
+/* The same, in the injector's own turn. */
 MUST_USE struct link_call *link_call_start(struct link_lanes *lanes, enum link_lane lane,
                                            const char *route, json_t *request, struct loop *loop,
                                            struct task *answered);

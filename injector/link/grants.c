@@ -8,7 +8,6 @@
 
 #define CREDENTIAL_MIN_LEN 22 /* 128 bits, at six to a character */
 #define EVICTION_SAMPLE 8
-#define MAX_PENDING 4096
 #define MAX_ATTEMPTS 8
 #define LOOK_EVERY_MS (10 * SECOND_MS)
 #define REFUSAL_KEPT_MS (10 * SECOND_MS)
@@ -19,6 +18,7 @@ struct fetch {
     struct task answered;
     struct grants *grants;
     struct grant *grant;
+    const void *party;
     unsigned attempts;
 };
 
@@ -37,6 +37,7 @@ static void drop_facts(struct grant *grant)
         while (ancestor->scope_count > 0)
             fact_release(&ancestor->scopes[--ancestor->scope_count]);
     }
+    share_release(&grant->share);
     fact_release(&grant->token);
     while (grant->scope_count > 0)
         fact_release(&grant->scopes[--grant->scope_count]);
@@ -199,6 +200,13 @@ static bool read_ancestors(struct map *facts, const json_t *answer, struct grant
     return true;
 }
 
+static const char *root_id(const struct grant *grant)
+{
+    return (grant->ancestor_count ? grant->ancestors[grant->ancestor_count - 1].token
+                                  : grant->token)
+        ->id;
+}
+
 static bool read_grant(struct map *facts, const json_t *answer, struct grant *grant,
                        struct err *err)
 {
@@ -227,7 +235,10 @@ static bool read_grant(struct map *facts, const json_t *answer, struct grant *gr
     }
     grant->is_limited = json_is_true(json_object_get(answer, "limited"));
     read_placeholder(json_object_get(answer, "placeholder"), grant);
-    return read_ancestors(facts, answer, grant, err);
+    if (!read_ancestors(facts, answer, grant, err))
+        return false;
+    grant->share = share_of(root_id(grant));
+    return grant->share || fail_memory(err);
 }
 
 /* False if it is no verdict on the credential. */
@@ -274,9 +285,9 @@ static void settle(struct fetch *fetch)
 static bool ask(struct fetch *fetch)
 {
     struct link_call *call =
-        link_call_start(fetch->grants->lanes, LANE_GRANTS, "resolve",
-                        json_pack("{ss}", "credential", fetch->grant->credential),
-                        fetch->grants->loop, &fetch->answered);
+        link_call_start_for(fetch->party, fetch->grants->lanes, LANE_GRANTS, "resolve",
+                            json_pack("{ss}", "credential", fetch->grant->credential),
+                            fetch->grants->loop, &fetch->answered);
     if (!call)
         return false;
     link_call_release(&fetch->call);
@@ -367,12 +378,13 @@ static void on_answer(struct task *task)
         return;
     settle(fetch);
     grant->pending = false;
-    grants->pending_count--;
     list_move_all(&grant->waiters, &grants->loop->tasks);
 
-    /* A token that has lapsed can be renewed, and an enrolment widened, with no news of it. */
+    /* A token that has lapsed can be renewed, and an enrolment widened, with no news of it.
+     * And made-up tokens must not crowd the real ones out of the cache. */
     if (grant->refusal == &ERR_TOKEN_EXPIRED || grant->refusal == &ERR_OUTSIDE_ENROLMENT ||
-        grant->refusal == &ERR_BROKER_UNAVAILABLE)
+        grant->refusal == &ERR_BROKER_UNAVAILABLE ||
+        (grant->refusal && grants->by_credential.count > grants->limit / 2))
         forget(grants, grant);
     else
         send_to_back(grants, grant);
@@ -396,9 +408,9 @@ static struct grant *grant_new(struct slice credential)
     return grant;
 }
 
-static struct grant *start_fetch(struct grants *grants, struct slice credential)
+static struct grant *start_fetch(struct grants *grants, struct slice credential, const void *party)
 {
-    if (grants->pending_count == MAX_PENDING || credential.len > PLACEHOLDER_MAX_LEN)
+    if (credential.len > PLACEHOLDER_MAX_LEN)
         return NULL;
 
     struct grant *grant = grant_new(credential);
@@ -407,6 +419,7 @@ static struct grant *start_fetch(struct grants *grants, struct slice credential)
     if (fetch) {
         fetch->grants = grants;
         fetch->grant = grant;
+        fetch->party = party;
         task_init(&fetch->answered, on_answer);
     }
     if (!grant || !fetch || !ask(fetch) || !map_add(&grants->by_credential, credential, grant)) {
@@ -414,11 +427,10 @@ static struct grant *start_fetch(struct grants *grants, struct slice credential)
         fetch_free(fetch);
         return NULL;
     }
-    grants->pending_count++;
     return grant;
 }
 
-struct grant *grants_get(struct grants *grants, struct slice credential)
+struct grant *grants_get(struct grants *grants, struct slice credential, const void *party)
 {
     struct grant *grant = map_get(&grants->by_credential, credential);
 
@@ -426,7 +438,7 @@ struct grant *grants_get(struct grants *grants, struct slice credential)
         forget(grants, grant);
         grant = NULL;
     }
-    if (!grant && !(grant = start_fetch(grants, credential)))
+    if (!grant && !(grant = start_fetch(grants, credential, party)))
         return NULL;
     grant->references++;
     grant->used_at_ms = grants->loop->now_ms;

@@ -3,6 +3,7 @@
 #pragma once
 #include "common/policy/decide.h"
 #include "common/policy/shape.h"
+#include "injector/limits/share.h"
 #include "injector/link/calls.h"
 #include "injector/link/facts.h"
 #include "injector/link/lease.h"
@@ -13,8 +14,7 @@ struct grants {
     struct loop *loop;
     struct link_lanes *lanes;
     struct map by_credential, facts;
-    int64_t counter; /* of the latest news */
-    size_t pending_count;
+    int64_t counter;     /* of the latest news */
     struct list settled; /* all that are not pending, the longest since a look first */
     size_t limit;        /* past it, each answer evicts one */
 };
@@ -37,6 +37,7 @@ struct grant {
     size_t scope_count, secret_count;
     struct ancestor *ancestors; /* its parent first */
     size_t ancestor_count;
+    struct share *share;   /* of its family; NULL unless the token is live */
     bool is_limited;       /* each request must be paid for, whatever its scopes say */
     int64_t expires_at_ms; /* wall time */
 
@@ -56,8 +57,9 @@ void grants_free(struct grants *grants);
 bool could_be_credential(struct slice text);
 
 /* The grant, which the caller releases; NULL if the injector is overloaded. If it is pending, give
- * it a task with grant_await. */
-MUST_USE struct grant *grants_get(struct grants *grants, struct slice credential);
+ * it a task with grant_await. party is in whose turn the broker is asked, if it has to be. */
+MUST_USE struct grant *grants_get(struct grants *grants, struct slice credential,
+                                  const void *party);
 void grant_release(struct grant **grant);
 
 /* An answer that is at hand, borrowed until the loop turns; or NULL. It may be stale. */

@@ -69,6 +69,7 @@ struct spool {
     pthread_mutex_t lock; /* for all below */
     struct table tables[COUNT(formats)];
     size_t size;
+    atomic_size_t used_size;  /* of the slots that hold records; read without the lock */
     struct pointers finished; /* by series, and then by number */
     uint64_t last_number, dropped;
     bool is_open, dirty, sync_failed;
@@ -133,7 +134,10 @@ static bool add_chunk(struct spool *spool, size_t index)
 
     while (count-- > 0) {
         struct spool_slot *slot = (struct spool_slot *)(chunk + count * slot_size);
-        pointers_push(holds_record(slot, index) ? &spool->finished : &table->free, slot);
+        bool is_used = holds_record(slot, index);
+
+        pointers_push(is_used ? &spool->finished : &table->free, slot);
+        spool->used_size += is_used ? slot_size : 0;
     }
     return true;
 }
@@ -171,6 +175,7 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
         spool->is_full = true;
         spool->full_index = index;
     } else {
+        spool->used_size += formats[slot->table].slot_size;
         slot->len = (uint16_t)len;
         slot->number = 0;
         record_encode(record, slot->record);
@@ -179,6 +184,11 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
     }
     pthread_mutex_unlock(&spool->lock);
     return slot;
+}
+
+bool spool_is_crowded(struct spool *spool)
+{
+    return spool->used_size >= spool->limit / 4 * 3;
 }
 
 static void number_slot(struct spool *spool, struct spool_slot *slot)
@@ -244,6 +254,7 @@ void spool_drop(struct spool *spool, size_t count)
     pthread_mutex_lock(&spool->lock);
     for (size_t i = 0; i < count; i++) {
         struct spool_slot *slot = finished->items[i];
+        spool->used_size -= formats[slot->table].slot_size;
         atomic_store_explicit(&slot->state, FREE, memory_order_relaxed);
         pointers_push(&spool->tables[slot->table].free, slot);
     }

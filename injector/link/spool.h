@@ -19,6 +19,9 @@ void spool_close(struct spool **spool);
 /* NULL if there is no room. Should the process die now, the record is delivered as it stands. */
 MUST_USE struct spool_slot *spool_begin(struct spool *spool, const struct record *record);
 
+/* Whether records take up three quarters of the limit. It takes no lock. */
+bool spool_is_crowded(struct spool *spool);
+
 /* Returns how many finished records now wait. */
 size_t spool_finish(struct spool *spool, struct spool_slot *slot,
                     const struct record_result *result);

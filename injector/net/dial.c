@@ -27,8 +27,7 @@ struct dial {
     struct err err; /* the latest failure */
     struct task begin;
     struct ticker ticker;
-    uv_getaddrinfo_t lookup;
-    bool looking_up, abandoned;
+    struct name_lookup *lookup;
 };
 
 void dial_cancel(struct dial *dial)
@@ -37,12 +36,8 @@ void dial_cancel(struct dial *dial)
     ticker_stop(&dial->ticker);
     if (dial->conn)
         conn_close(dial->conn);
-    /* A look-up that has begun cannot be stopped, and still needs its memory. */
-    dial->abandoned = true;
-    if (dial->looking_up)
-        uv_cancel((uv_req_t *)&dial->lookup);
-    else
-        free(dial);
+    lookup_cancel(&dial->lookup);
+    free(dial);
 }
 
 static void succeed(struct dial *dial)
@@ -321,20 +316,14 @@ static void consider_all(struct dial *dial, const struct addrinfo *first)
     }
 }
 
-static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *results)
+static void on_looked_up(void *owner, int status, const struct addrinfo *results)
 {
-    struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
+    struct dial *dial = owner;
 
-    dial->looking_up = false;
-    loop_update_time(dial->loop);
-    if (dial->abandoned) {
-        free(dial);
-    } else {
-        note_unreachable(dial, "look up", status ? uv_strerror(status) : "it has no address");
-        consider_all(dial, results);
-        try_next_address(dial);
-    }
-    uv_freeaddrinfo(results);
+    dial->lookup = NULL;
+    note_unreachable(dial, "look up", status ? uv_strerror(status) : "it has no address");
+    consider_all(dial, results);
+    try_next_address(dial);
 }
 
 /* The parent looks names up, so the guard sees only the addresses that are known here. */
@@ -365,7 +354,6 @@ static bool choose_target(struct dial *dial)
 
 static void begin(struct task *task)
 {
-    static const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
     struct dial *dial = CONTAINER_OF(task, struct dial, begin);
     const struct origin *origin = peer(dial);
     const struct egress_mapping *mapping = egress_find_mapping(dial->request.egress, origin);
@@ -386,11 +374,10 @@ static void begin(struct task *task)
         try_next_address(dial);
         return;
     }
-    int status =
-        uv_getaddrinfo(&dial->loop->uv, &dial->lookup, on_looked_up, origin->host, NULL, &hints);
-    dial->looking_up = status == 0;
-    if (status != 0) {
-        note_unreachable(dial, "look up", uv_strerror(status));
+    dial->lookup =
+        lookup_start(dial->request.lookups, dial->request.party, origin->host, on_looked_up, dial);
+    if (!dial->lookup) {
+        note_unreachable(dial, "look up", "out of memory");
         give_up(dial);
     }
 }
@@ -402,7 +389,7 @@ static void on_tick(struct ticker *ticker)
     if (dial->loop->now_ms < dial->deadline_ms && !dial->loop->stopping)
         return;
     const char *doing = dial->parent && dial->asked ? "go through" : "connect to";
-    note_unreachable(dial, dial->looking_up ? "look up" : doing, "no answer in time");
+    note_unreachable(dial, dial->lookup ? "look up" : doing, "no answer in time");
     dial->err.kind = &ERR_UPSTREAM_TIMEOUT;
     give_up(dial);
 }

@@ -3,6 +3,7 @@
 #pragma once
 #include "injector/net/broker_ports.h"
 #include "injector/net/conn.h"
+#include "injector/net/lookups.h"
 #include "injector/net/tls.h"
 
 struct dial;
@@ -15,6 +16,8 @@ struct dial_request {
     const struct egress *egress;
     struct broker_ports *broker_ports; /* may be NULL */
     const struct tls *tls;
+    struct lookups *lookups;
+    const void *party;  /* in whose turn the name is looked up */
     int64_t timeout_ms; /* for all of it: the name, each address and the handshake */
     /* Called once, never before dial_start returns, after which the dial is gone.
      * conn is the callee's; if it is NULL, err says why. */

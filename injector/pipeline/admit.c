@@ -212,8 +212,8 @@ static void admit_request(struct exchange *exchange)
 /* Even for a dead token, so that the refusal is a response that the agent can read. */
 static void intercept(struct exchange *exchange)
 {
-    entrance_intercept(exchange->pipeline, exchange->sandbox, upgrade_accept_connect(exchange),
-                       &exchange->target);
+    upgrade_accept_connect(exchange);
+    entrance_intercept(exchange->visitor, &exchange->target);
     exchange_dismiss(exchange);
 }
 
@@ -238,6 +238,8 @@ static void admit_connect(struct exchange *exchange)
             spend_and_connect(exchange, &policy, NULL);
         else
             exchange_fail_for_memory(exchange);
+    } else if (result == UNIDENTIFIED && err.kind->status == 429 && !exchange->is_direct) {
+        exchange_fail(exchange, &err); /* a token past its share gets no handshake */
     } else if (exchange->target.password.len || exchange->sandbox) {
         intercept(exchange);
     } else {

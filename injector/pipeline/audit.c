@@ -116,7 +116,8 @@ bool audit_describe(struct exchange *exchange, const struct places *places)
 bool audit_begin(struct exchange *exchange, struct err *err)
 {
     exchange->record.result.allowed = true;
-    exchange->slot = spool_begin(exchange->pipeline->services->spool, &exchange->record);
+    if (fairness_may_spool(exchange))
+        exchange->slot = spool_begin(exchange->pipeline->services->spool, &exchange->record);
     if (exchange->slot)
         return true;
     exchange->record.result.allowed = false;
@@ -149,7 +150,7 @@ static void spool_refusal(struct exchange *exchange)
 {
     struct pipeline *pipeline = exchange->pipeline;
 
-    if (exchange->record.text[RECORD_TOKEN_ID].len || pipeline_may_record_anonymous(pipeline))
+    if (fairness_may_record_refusal(exchange))
         exchange->slot = spool_begin(pipeline->services->spool, &exchange->record);
 }
 

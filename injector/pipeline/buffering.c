@@ -3,9 +3,6 @@
 #include "injector/pipeline/exchange.h"
 #include "injector/pipeline/push_head.h"
 
-/* For a thread. The token may be in the body, so anyone who can connect can use some of this. */
-#define ALL_BUFFERED_MAX_SIZE (64 * MIB)
-
 static void refuse_large_body(struct exchange *exchange)
 {
     struct err err;
@@ -43,6 +40,10 @@ void buffering_start(struct exchange *exchange)
     const struct head *head = exchange->request.head;
     struct err err;
 
+    if (!fairness_admit_early(exchange, &err)) {
+        exchange_fail(exchange, &err);
+        return;
+    }
     exchange->stage = STAGE_BUFFERING;
     if (exchange->formats &
         (FORMAT_BIT(FORMAT_JSON_FIELDS) | FORMAT_BIT(FORMAT_MCP) | FORMAT_BIT(FORMAT_AWS)))
@@ -63,35 +64,12 @@ void buffering_start(struct exchange *exchange)
     stream_resume(exchange->agent);
 }
 
-bool buffering_take_room(struct exchange *exchange, size_t len, struct err *err)
-{
-    size_t *total = &exchange->pipeline->buffered_size;
-    struct sandbox *sandbox = exchange->sandbox;
-
-    if (*total + len > ALL_BUFFERED_MAX_SIZE ||
-        (sandbox && sandbox->buffered_size + len > SANDBOX_MAX_BUFFERED_SIZE)) {
-        err_set(err, &ERR_OVERLOADED, "too many large bodies are being read at once");
-        return fail_hint(err, "Nothing was sent. Try again in a moment.");
-    }
-    *total += len;
-    if (sandbox)
-        sandbox->buffered_size += len;
-    return true;
-}
-
-void buffering_give_room(struct exchange *exchange, size_t len)
-{
-    exchange->pipeline->buffered_size -= len;
-    if (exchange->sandbox)
-        exchange->sandbox->buffered_size -= len;
-}
-
 /* Counts len more bytes as held. False if it failed the exchange. */
 static bool charge(struct exchange *exchange, size_t len)
 {
     struct err err;
 
-    if (!buffering_take_room(exchange, len, &err)) {
+    if (!fairness_take_room(exchange, len, &err)) {
         exchange_fail(exchange, &err);
         return false;
     }
@@ -101,7 +79,7 @@ static bool charge(struct exchange *exchange, size_t len)
 
 void buffering_free(struct exchange *exchange)
 {
-    buffering_give_room(exchange, exchange->buffered_size);
+    fairness_give_room(exchange, exchange->buffered_size);
     exchange->buffered_size = 0;
     push_head_free(&exchange->push);
     buf_free(&exchange->buffered_body);

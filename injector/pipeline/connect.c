@@ -122,6 +122,8 @@ static void dial_upstream(struct exchange *exchange)
         .egress = &services->settings.egress,
         .broker_ports = services->broker_ports,
         .tls = &services->tls,
+        .lookups = &pipeline->lookups,
+        .party = exchange->holding.share,
         .timeout_ms = services->settings.timeouts.connect_ms,
         .on_done = on_dialled,
         .owner = exchange,

@@ -9,8 +9,7 @@
 
 /* A connection until it is clear where it wants to go. Nothing is consumed meanwhile. */
 struct direct {
-    struct pipeline *pipeline;
-    struct sandbox *sandbox; /* conn keeps it */
+    struct visitor *visitor; /* conn keeps it */
     struct conn *conn;
     struct origin origin;
     struct hello *hello;
@@ -40,7 +39,7 @@ static void go_on_with_tls(struct direct *direct)
         memcpy(direct->origin.host, name, strlen(name) + 1);
     direct->origin.tls = true;
     if (agent)
-        exchange_start_direct(direct->pipeline, direct->sandbox, agent, &direct->origin);
+        exchange_start_direct(direct->visitor, agent, &direct->origin);
     dispose(direct);
 }
 
@@ -57,7 +56,7 @@ static size_t on_input(void *owner, struct slice bytes)
     struct direct *direct = owner;
 
     if (bytes.len && bytes.ptr[0] != SSL3_RT_HANDSHAKE) {
-        entrance_open_plain(direct->pipeline, direct->sandbox, direct->conn, &direct->origin);
+        entrance_open_plain(direct->visitor, &direct->origin);
         dispose(direct);
         return 0;
     }
@@ -74,7 +73,7 @@ static size_t on_input(void *owner, struct slice bytes)
 static void on_tick(void *owner)
 {
     struct direct *direct = owner;
-    const struct pipeline *pipeline = direct->pipeline;
+    const struct pipeline *pipeline = direct->visitor->pipeline;
 
     if (pipeline->loop->stopping || pipeline->loop->now_ms - direct->opened_ms >
                                         pipeline->services->settings.timeouts.header_ms)
@@ -95,18 +94,17 @@ static bool read_dialled(int fd, struct origin *out)
     return true;
 }
 
-void direct_open(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn)
+void direct_open(struct visitor *visitor)
 {
     static const struct conn_events events = { .on_input = on_input, .on_tick = on_tick };
+    struct conn *conn = visitor->conn;
     struct direct *direct = malloc(sizeof(*direct));
 
     if (!direct) {
         conn_close(conn);
         return;
     }
-    *direct = (struct direct){
-        .pipeline = pipeline, .sandbox = sandbox, .conn = conn, .opened_ms = pipeline->loop->now_ms
-    };
+    *direct = (struct direct){ .visitor = visitor, .conn = conn, .opened_ms = conn->loop->now_ms };
     if (read_dialled(conn->fd, &direct->origin))
         conn_set_owner(conn, &events, direct);
     else

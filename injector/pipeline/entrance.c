@@ -22,7 +22,7 @@ static const char ADVICE_IN_SANDBOX[] = "Most likely it has roots of its own: gi
 struct entrance {
     struct server server;
     struct pipeline *pipeline;
-    struct sandbox *sandbox;
+    struct visitor *visitor;
     bool is_connected;
     struct connected connected;
     struct conn *conn; /* until a codec has it */
@@ -42,13 +42,13 @@ static const struct connected *connected_of(const struct entrance *entrance)
 static void on_request(struct server *server, struct stream *stream, struct head *head)
 {
     struct entrance *entrance = entrance_of(server);
-    exchange_start(entrance->pipeline, entrance->sandbox, stream, head, connected_of(entrance));
+    exchange_start(entrance->visitor, stream, head, connected_of(entrance));
 }
 
 static void on_malformed(struct server *server, struct stream *stream, const struct err *err)
 {
     struct entrance *entrance = entrance_of(server);
-    exchange_reject(entrance->pipeline, entrance->sandbox, stream, connected_of(entrance), err);
+    exchange_reject(entrance->visitor, stream, connected_of(entrance), err);
 }
 
 static void on_close(struct server *server)
@@ -57,33 +57,35 @@ static void on_close(struct server *server)
 
     entrance->pipeline->entrance_count--;
     explicit_bzero(entrance->connected.password, sizeof(entrance->connected.password));
+    visitor_release(&entrance->visitor);
     free(entrance);
 }
 
-static struct entrance *make(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn)
+static struct entrance *make(struct visitor *visitor)
 {
+    struct pipeline *pipeline = visitor->pipeline;
     const struct timeouts *timeouts = &pipeline->services->settings.timeouts;
     struct entrance *entrance = calloc(1, sizeof(*entrance));
 
     if (!entrance) {
-        conn_close(conn);
+        conn_close(visitor->conn);
         return NULL;
     }
     entrance->server = (struct server){ on_request, on_malformed, on_close, timeouts->header_ms,
                                         timeouts->idle_ms };
     entrance->pipeline = pipeline;
     pipeline->entrance_count++;
-    entrance->sandbox = sandbox;
-    entrance->conn = conn;
+    entrance->visitor = visitor_keep(visitor);
+    entrance->conn = visitor->conn;
     entrance->opened_ms = pipeline->loop->now_ms;
     return entrance;
 }
 
-void entrance_open(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn)
+void entrance_open(struct visitor *visitor)
 {
-    struct entrance *entrance = make(pipeline, sandbox, conn);
+    struct entrance *entrance = make(visitor);
     if (entrance)
-        h1_serve(conn, &entrance->server);
+        h1_serve(visitor->conn, &entrance->server);
 }
 
 /* Inside a CONNECT, until it is clear what the client speaks. */
@@ -145,7 +147,7 @@ static size_t on_first_input(void *owner, struct slice bytes)
         if (conn->ssl)
             warn(entrance, "a client broke off its TLS handshake for",
                  conn->failure ? conn->failure : "it hung up",
-                 entrance->sandbox ? ADVICE_IN_SANDBOX : ADVICE_OUTSIDE);
+                 entrance->visitor->sandbox ? ADVICE_IN_SANDBOX : ADVICE_OUTSIDE);
         abandon(entrance);
     }
     return 0;
@@ -161,25 +163,23 @@ static void on_first_tick(void *owner)
         abandon(entrance);
 }
 
-static struct connected *pose(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn,
-                              const struct origin *origin)
+static struct connected *pose(struct visitor *visitor, const struct origin *origin)
 {
     static const struct conn_events events = { .on_input = on_first_input,
                                                .on_tick = on_first_tick };
-    struct entrance *entrance = make(pipeline, sandbox, conn);
+    struct entrance *entrance = make(visitor);
 
     if (!entrance)
         return NULL;
     entrance->is_connected = true;
     entrance->connected.origin = *origin;
-    conn_set_owner(conn, &events, entrance);
+    conn_set_owner(visitor->conn, &events, entrance);
     return &entrance->connected;
 }
 
-void entrance_intercept(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn,
-                        const struct target *target)
+void entrance_intercept(struct visitor *visitor, const struct target *target)
 {
-    struct connected *connected = pose(pipeline, sandbox, conn, &target->origin);
+    struct connected *connected = pose(visitor, &target->origin);
 
     /* One that does not fit is no token, and any other that is none will do in its place. */
     if (connected &&
@@ -187,10 +187,9 @@ void entrance_intercept(struct pipeline *pipeline, struct sandbox *sandbox, stru
         connected->password[0] = '?';
 }
 
-void entrance_open_plain(struct pipeline *pipeline, struct sandbox *sandbox, struct conn *conn,
-                         const struct origin *dialled)
+void entrance_open_plain(struct visitor *visitor, const struct origin *dialled)
 {
-    struct connected *connected = pose(pipeline, sandbox, conn, dialled);
+    struct connected *connected = pose(visitor, dialled);
 
     if (connected)
         connected->host_is_open = true;
@@ -237,19 +236,19 @@ static size_t on_handshake_input(void *owner, struct slice bytes)
     return 0;
 }
 
-void entrance_open_port(struct pipeline *pipeline, struct conn *conn)
+void entrance_open_port(struct visitor *visitor)
 {
     static const struct conn_events events = { .on_input = on_handshake_input,
                                                .on_tick = on_first_tick };
-    const struct tls *tls = &pipeline->services->tls;
+    const struct tls *tls = &visitor->pipeline->services->tls;
 
     if (!tls->of_port) {
-        entrance_open(pipeline, NULL, conn);
+        entrance_open(visitor);
         return;
     }
-    struct entrance *entrance = make(pipeline, NULL, conn);
+    struct entrance *entrance = make(visitor);
     if (entrance) {
-        conn_start_outer_tls(conn, tls_for_port(tls));
-        conn_set_owner(conn, &events, entrance);
+        conn_start_outer_tls(visitor->conn, tls_for_port(tls));
+        conn_set_owner(visitor->conn, &events, entrance);
     }
 }

@@ -27,9 +27,8 @@ static void dispose(struct exchange *exchange)
     tool_list_free(&exchange->tool_list);
     sign_free(exchange);
     buffering_free(exchange);
-    if (exchange->sandbox)
-        exchange->sandbox->requests--;
-    sandbox_release(&exchange->sandbox);
+    fairness_release(exchange);
+    visitor_release(&exchange->visitor);
     arena_free(&exchange->arena);
     spare_give(exchange, sizeof(*exchange), sizeof(*exchange));
 }
@@ -160,7 +159,9 @@ static void check_silence(struct exchange *exchange)
     if (exchange->pipeline->loop->now_ms - exchange->active_ms <= limit_ms)
         return;
     duration_format(limit_ms, limit);
-    if (exchange->request_ended || exchange->response_began || exchange->agent->paused)
+    if (exchange->upstream && exchange->upstream->paused)
+        err_set(&err, &ERR_REQUEST_TIMEOUT, "the client read none of the response for %s", limit);
+    else if (exchange->request_ended || exchange->response_began || exchange->agent->paused)
         err_set(&err, &ERR_UPSTREAM_TIMEOUT, "nothing came from the upstream for %s", limit);
     else
         err_set(&err, &ERR_REQUEST_TIMEOUT, "nothing more of the request came for %s", limit);
@@ -186,6 +187,8 @@ void exchange_tick(struct exchange *exchange)
     } else if (exchange->stage == STAGE_BUFFERING || exchange_check_lease(exchange)) {
         check_silence(exchange);
     }
+    if (exchange->stage == STAGE_RELAYING)
+        fairness_tick(exchange);
     /* While both directions are open, it can carry new commands for ever. */
     if (exchange->stage == STAGE_RELAYING && exchange->response_began && !exchange->request_ended)
         admit_again(exchange);
@@ -271,9 +274,9 @@ void exchange_own_agent(struct exchange *exchange, struct stream *agent)
 
 /* Starting. */
 
-static struct exchange *make(struct pipeline *pipeline, struct sandbox *sandbox,
-                             struct stream *agent)
+static struct exchange *make(struct visitor *visitor, struct stream *agent)
 {
+    struct pipeline *pipeline = visitor->pipeline;
     struct exchange *exchange = spare_take(sizeof(*exchange));
 
     if (!exchange) {
@@ -281,9 +284,8 @@ static struct exchange *make(struct pipeline *pipeline, struct sandbox *sandbox,
         return NULL;
     }
     exchange->pipeline = pipeline;
-    exchange->sandbox = sandbox_share(sandbox);
-    if (sandbox)
-        sandbox->requests++;
+    exchange->visitor = visitor_keep(visitor);
+    exchange->sandbox = visitor->sandbox;
     exchange->began_us = clock_steady_us();
     exchange->active_ms = pipeline->loop->now_ms;
     exchange->record.time_ms = clock_wall_ms();
@@ -297,27 +299,18 @@ static struct exchange *make(struct pipeline *pipeline, struct sandbox *sandbox,
     return exchange;
 }
 
-static bool check_room(const struct sandbox *sandbox, struct err *err)
+void exchange_start(struct visitor *visitor, struct stream *agent, const struct head *request,
+                    const struct connected *connected)
 {
-    if (!sandbox || sandbox->requests <= SANDBOX_MAX_REQUESTS)
-        return true;
-    err_set(err, &ERR_OVERLOADED, "this run has %d requests open already", SANDBOX_MAX_REQUESTS);
-    return fail_hint(err, "Nothing was sent. Try again when some have ended.");
-}
-
-void exchange_start(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
-                    const struct head *request, const struct connected *connected)
-{
-    struct exchange *exchange = make(pipeline, sandbox, agent);
+    struct exchange *exchange = make(visitor, agent);
     struct err err;
 
     if (!exchange)
         return;
     exchange->request.head = request;
-    bool has_target = target_read(request, connected, pipeline->catalog, &exchange->arena,
+    bool has_target = target_read(request, connected, visitor->pipeline->catalog, &exchange->arena,
                                   &exchange->target, &err);
-    if (!canary_watch(exchange, &err) || !has_target || !check_room(sandbox, &err) ||
-        !buffering_choose_format(exchange, &err))
+    if (!canary_watch(exchange, &err) || !has_target || !buffering_choose_format(exchange, &err))
         exchange_fail(exchange, &err);
     else if (exchange->request.format == FORMAT_OTHER)
         admit(exchange);
@@ -325,10 +318,10 @@ void exchange_start(struct pipeline *pipeline, struct sandbox *sandbox, struct s
         buffering_start(exchange);
 }
 
-void exchange_start_direct(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
+void exchange_start_direct(struct visitor *visitor, struct stream *agent,
                            const struct origin *origin)
 {
-    struct exchange *exchange = make(pipeline, sandbox, agent);
+    struct exchange *exchange = make(visitor, agent);
 
     if (!exchange)
         return;
@@ -337,10 +330,10 @@ void exchange_start_direct(struct pipeline *pipeline, struct sandbox *sandbox, s
     admit(exchange);
 }
 
-void exchange_reject(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
+void exchange_reject(struct visitor *visitor, struct stream *agent,
                      const struct connected *connected, const struct err *err)
 {
-    struct exchange *exchange = make(pipeline, sandbox, agent);
+    struct exchange *exchange = make(visitor, agent);
 
     if (!exchange)
         return;

@@ -4,6 +4,7 @@
  *   buffering.c  reading a body whole, for a field slot or a rule's condition
  *   canary.c     looking for decoys in all that the agent sends
  *   identify.c   step 2: whose request it is
+ *   fairness.c   counting what it holds against its token's share
  *   refresh.c    answering a request for an access token
  *   admit.c      step 3: whether it may go
  *   hold.c       waiting for a person's approval
@@ -19,8 +20,10 @@
  * may still read its stage before it returns. */
 #pragma once
 #include "injector/http/stream.h"
+#include "injector/limits/visitor.h"
 #include "injector/net/dial.h"
 #include "injector/net/hello.h"
+#include "injector/pipeline/fairness.h"
 #include "injector/pipeline/grpc.h"
 #include "injector/pipeline/inject.h"
 #include "injector/pipeline/later_values.h"
@@ -49,7 +52,9 @@ struct lookup {
 
 struct exchange {
     struct pipeline *pipeline;
-    struct sandbox *sandbox; /* that it came from, or NULL */
+    struct visitor *visitor;
+    struct sandbox *sandbox; /* the visitor's */
+    struct holding holding;
     struct list link;
     struct task next_step; /* whichever its stage calls for */
     enum stage stage;
@@ -69,7 +74,7 @@ struct exchange {
     bool body_is_unreadable;
     unsigned formats;       /* that the conditions which apply to it read: FORMAT_BITs */
     struct push_head *push; /* for a push, of which only the start is buffered */
-    size_t buffered_size;   /* that counts against the thread and the sandbox */
+    size_t buffered_size;   /* that counts against its token's share */
     struct slice unsent;    /* of what was buffered */
     struct lookup lookups[PLACES_MAX_FOUND + 2];
     size_t lookup_count;
@@ -108,13 +113,13 @@ struct exchange {
     struct spool_slot *slot;
 };
 
-/* Each takes agent. sandbox is NULL on the injector's own port, and connected outside a CONNECT. */
-void exchange_start(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
-                    const struct head *request, const struct connected *connected);
-void exchange_reject(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
+/* Each takes agent. connected is NULL outside a CONNECT. */
+void exchange_start(struct visitor *visitor, struct stream *agent, const struct head *request,
+                    const struct connected *connected);
+void exchange_reject(struct visitor *visitor, struct stream *agent,
                      const struct connected *connected, const struct err *err);
 /* As for a CONNECT to origin that wants no answer. agent is raw, and begins with a TLS hello. */
-void exchange_start_direct(struct pipeline *pipeline, struct sandbox *sandbox, struct stream *agent,
+void exchange_start_direct(struct visitor *visitor, struct stream *agent,
                            const struct origin *origin);
 
 /* For a stream that takes the place of the first. */
@@ -150,9 +155,6 @@ void buffering_end(struct exchange *exchange, const struct ending *ending);
 /* Gives back the room of a body that has been sent, and will not be sent again. */
 void buffering_release(struct exchange *exchange);
 void buffering_free(struct exchange *exchange);
-/* Count memory that holds some of a body against the thread and the sandbox. */
-MUST_USE bool buffering_take_room(struct exchange *exchange, size_t len, struct err *err);
-void buffering_give_room(struct exchange *exchange, size_t len);
 /* Whether there is nothing more that buffering would read. */
 bool buffering_is_done(const struct exchange *exchange);
 /* NULL unless it has read the commands of a push. */
@@ -194,7 +196,7 @@ void connect_abandon(struct exchange *exchange);
 /* upgrade.c */
 
 /* Answers a CONNECT, and returns its connection in place of the agent's stream. */
-MUST_USE struct conn *upgrade_accept_connect(struct exchange *exchange);
+struct conn *upgrade_accept_connect(struct exchange *exchange);
 /* Takes conn. */
 void upgrade_to_tunnel(struct exchange *exchange, struct conn *conn);
 void upgrade_to_websocket(struct exchange *exchange, const struct head *response);

@@ -32,17 +32,18 @@ struct hold {
     struct err refusal; /* while giving back */
 };
 
-static bool start_call(struct hold *hold, enum hold_state state, const char *route, json_t *request)
+static bool start_call(struct hold *hold, const void *party, enum hold_state state,
+                       const char *route, json_t *request)
 {
     hold->state = state;
-    hold->call =
-        link_call_start(hold->lanes, LANE_APPROVALS, route, request, hold->loop, &hold->answered);
+    hold->call = link_call_start_for(party, hold->lanes, LANE_APPROVALS, route, request, hold->loop,
+                                     &hold->answered);
     return hold->call != NULL;
 }
 
 static bool start_giving_back(struct hold *hold)
 {
-    return start_call(hold, HOLD_GIVING_BACK, "give-back",
+    return start_call(hold, NULL, HOLD_GIVING_BACK, "give-back",
                       json_pack("{ss ss}", "id", hold->id, "request_id", hold->request_id));
 }
 
@@ -194,11 +195,15 @@ static bool ask(struct exchange *exchange, const struct places *places, struct e
     json_t *details = NULL;
 
     hold->may_have_missed_news = false;
-    return hold_details(exchange, places, &details, err) &&
-           (start_call(hold, HOLD_ASKING, "hold",
-                       json_pack("{ss ss so}", "token_id", exchange->grant->token->id, "digest",
-                                 hold->digest, "details", details)) ||
-            fail_memory(err));
+    if (!hold_details(exchange, places, &details, err))
+        return false;
+    if (start_call(hold, exchange->holding.share, HOLD_ASKING, "hold",
+                   json_pack("{ss ss so}", "token_id", exchange->grant->token->id, "digest",
+                             hold->digest, "details", details)))
+        return true;
+    hold->state = HOLD_IDLE;
+    describe_too_many_calls(err);
+    return false;
 }
 
 static bool advance(struct exchange *exchange, const struct places *places, struct err *err)

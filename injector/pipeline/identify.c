@@ -27,19 +27,26 @@ static void forget_if_stale(struct exchange *exchange)
 }
 
 /* The exchange keeps each answer, since the cache does not keep them all. */
-static struct grant *look_up(struct exchange *exchange, struct slice credential)
+static struct grant *look_up(struct exchange *exchange, struct slice credential, struct err *err)
 {
     for (size_t i = 0; i < exchange->lookup_count; i++) {
         if (slice_equal(exchange->lookups[i].credential, credential))
             return exchange->lookups[i].grant;
     }
     if (exchange->lookup_count == COUNT(exchange->lookups) ||
-        exchange->refetch_count > MAX_REFETCHES)
+        exchange->refetch_count > MAX_REFETCHES) {
+        describe_no_broker(err);
         return NULL;
+    }
 
-    struct grant *grant = grants_get(&exchange->pipeline->grants, credential);
-    if (grant)
-        exchange->lookups[exchange->lookup_count++] = (struct lookup){ credential, grant };
+    struct grant *grant =
+        grants_get(&exchange->pipeline->grants, credential, visitor_party(exchange->visitor));
+    if (!grant) {
+        describe_too_many_calls(err);
+        return NULL;
+    }
+    exchange->visitor->lookup_count += grant->pending;
+    exchange->lookups[exchange->lookup_count++] = (struct lookup){ credential, grant };
     return grant;
 }
 
@@ -51,12 +58,14 @@ static enum identification recognise(struct exchange *exchange, struct slice cre
     if (!could_be_credential(credential))
         return IDENTIFIED;
 
-    struct grant *grant = look_up(exchange, credential);
-    if (grant && grant->pending) {
+    struct grant *grant = look_up(exchange, credential, err);
+    if (!grant)
+        return UNIDENTIFIED;
+    if (grant->pending) {
         grant_await(grant, &exchange->next_step);
         return IDENTITY_PENDING;
     }
-    if (!grant || grant->refusal == &ERR_BROKER_UNAVAILABLE) {
+    if (grant->refusal == &ERR_BROKER_UNAVAILABLE) {
         describe_no_broker(err);
         return UNIDENTIFIED;
     }
@@ -144,7 +153,8 @@ static enum identification refuse_anonymous(const struct target *target,
     return UNIDENTIFIED;
 }
 
-enum identification identify(struct exchange *exchange, struct places *places, struct err *err)
+static enum identification find_identity(struct exchange *exchange, struct places *places,
+                                         struct err *err)
 {
     enum identification result = IDENTIFIED;
     const struct grant *grant = NULL;
@@ -166,6 +176,15 @@ enum identification identify(struct exchange *exchange, struct places *places, s
                  : refuse_anonymous(&exchange->target, places, err);
 }
 
+enum identification identify(struct exchange *exchange, struct places *places, struct err *err)
+{
+    enum identification result = find_identity(exchange, places, err);
+
+    if (result == IDENTIFIED && !fairness_admit(exchange, exchange->grant->share, err))
+        return UNIDENTIFIED;
+    return result;
+}
+
 enum identification identify_again(struct exchange *exchange, const struct grant **out,
                                    struct err *err)
 {
@@ -174,7 +193,7 @@ enum identification identify_again(struct exchange *exchange, const struct grant
     if (grant_is_worn_out(grant, clock_wall_ms())) {
         grant_release(&exchange->renewed_grant);
         grant = exchange->renewed_grant =
-            grants_get(&exchange->pipeline->grants, exchange->credential);
+            grants_get(&exchange->pipeline->grants, exchange->credential, exchange->holding.share);
     }
     *out = grant;
     if (grant && grant->pending)

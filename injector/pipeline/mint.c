@@ -54,12 +54,17 @@ static void ask(struct exchange *exchange)
         return;
     }
     exchange->stage = STAGE_MINTING;
-    mint->call = link_call_start(pipeline->services->lanes, LANE_MINTS, "mint",
-                                 mint_request(mint->use.credential, mint->use.scope->id,
-                                              minted ? minted->id : NULL, mint->began_wall_ms),
-                                 pipeline->loop, &exchange->next_step);
-    if (!mint->call)
-        exchange_fail_for_memory(exchange);
+    mint->call =
+        link_call_start_for(exchange->holding.share, pipeline->services->lanes, LANE_MINTS, "mint",
+                            mint_request(mint->use.credential, mint->use.scope->id,
+                                         minted ? minted->id : NULL, mint->began_wall_ms),
+                            pipeline->loop, &exchange->next_step);
+    if (!mint->call) {
+        struct err err;
+
+        describe_too_many_calls(&err);
+        exchange_fail(exchange, &err);
+    }
 }
 
 bool mint_has_values(struct exchange *exchange)

@@ -1,18 +1,15 @@
 #include "injector/pipeline/pipeline.h"
 
 #include "common/approval.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/spares.h"
 #include "injector/pipeline/hold.h"
 #include "injector/pipeline/refusal.h"
 
-#define ANONYMOUS_RECORDS_PER_TICK 100
+/* Of the 16 threads that look names up, one token gets so many, divided among the loops. */
+#define LOOKUPS_PER_TOKEN 8
 #define WARNINGS_PER_TICK 10
-
-bool pipeline_may_record_anonymous(struct pipeline *pipeline)
-{
-    return ++pipeline->anonymous_records <= ANONYMOUS_RECORDS_PER_TICK;
-}
 
 bool pipeline_may_warn(struct pipeline *pipeline)
 {
@@ -45,14 +42,25 @@ void pipeline_end_sandbox(struct pipeline *pipeline, struct sandbox *sandbox)
     }
 }
 
+static void tell_of_unrecorded(struct unrecorded *unrecorded, int64_t now_ms)
+{
+    if (unrecorded->count == 0 ||
+        !allowance_take(&unrecorded->warnings, (struct pace){ 10, 10 * SECOND_MS }, now_ms))
+        return;
+    log_line(LOG_WARNING, "%u refusals were not recorded, since there were too many; %s%s",
+             unrecorded->count,
+             unrecorded->token_id[0] ? "the last with a token had " : "none had a known token",
+             unrecorded->token_id);
+    unrecorded->count = 0;
+    unrecorded->token_id[0] = '\0';
+}
+
 static void on_tick(struct ticker *ticker)
 {
     struct pipeline *pipeline = CONTAINER_OF(ticker, struct pipeline, ticker);
 
-    if (pipeline->anonymous_records > ANONYMOUS_RECORDS_PER_TICK)
-        log_line(LOG_WARNING, "%u refusals of requests with no known token were not recorded",
-                 pipeline->anonymous_records - ANONYMOUS_RECORDS_PER_TICK);
-    pipeline->anonymous_records = pipeline->warnings = 0;
+    tell_of_unrecorded(&pipeline->unrecorded, pipeline->loop->now_ms);
+    pipeline->warnings = 0;
     grants_tidy(&pipeline->grants);
     spares_trim();
 
@@ -136,6 +144,10 @@ void pipeline_init(struct pipeline *pipeline, struct loop *loop, const struct se
     spender_init(&pipeline->spender, loop, services->lanes);
     alarms_init(&pipeline->alarms, loop, services->lanes);
     pool_init(&pipeline->pool);
+    pipeline->lookups = (struct lookups){
+        .loop = loop, .most_at_once = size_max(LOOKUPS_PER_TOKEN / services->settings.threads, 1)
+    };
+    list_init(&pipeline->strangers);
     list_init(&pipeline->exchanges);
     list_init(&pipeline->agent_calls);
     ticker_start(loop, &pipeline->ticker, on_tick);
@@ -145,6 +157,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
     grants_free(&pipeline->grants);
     pool_free(&pipeline->pool);
+    lookups_free(&pipeline->lookups);
     map_free(&pipeline->prefers_h2, NULL);
     map_free(&pipeline->leaders, NULL);
 }

@@ -4,6 +4,7 @@
 #include "injector/link/grants.h"
 #include "injector/link/renewals.h"
 #include "injector/link/spender.h"
+#include "injector/net/lookups.h"
 #include "injector/net/pool.h"
 #include "injector/net/tls.h"
 #include "injector/pipeline/sandbox.h"
@@ -33,6 +34,7 @@ struct pipeline {
     struct renewals renewals;
     struct spender spender;
     struct pool pool;
+    struct lookups lookups;
     struct map prefers_h2; /* the pool keys of upstreams that pick HTTP/2 when offered both */
     struct map leaders;    /* by pool key: the exchange whose dial others wait for */
     struct list exchanges;
@@ -40,11 +42,16 @@ struct pipeline {
     size_t entrance_count; /* agents' connections that can carry requests */
     struct traffic traffic;
     struct id_source request_ids;
-    size_t buffered_size; /* of all their bodies that are read whole */
+    struct list strangers; /* visitors that have shown no token, oldest first */
+    size_t stranger_count, strangers_body_bytes;
     size_t zstd_searches; /* of their bodies, for canaries */
     struct ticker ticker;
-    /* Anyone who can reach the port can cause these, so each tick allows only so many. */
-    unsigned anonymous_records, warnings;
+    unsigned warnings; /* anyone can cause these, so each tick allows only so many */
+    struct unrecorded {
+        unsigned count;
+        char token_id[ID_SIZE]; /* the latest, or empty */
+        struct allowance warnings;
+    } unrecorded; /* refusals, since the log last told of them */
 };
 
 void pipeline_init(struct pipeline *pipeline, struct loop *loop, const struct services *services);
@@ -64,5 +71,4 @@ void pipeline_cut_all(struct pipeline *pipeline, const struct err *why);
 /* Cuts the sandbox's requests, and refuses those to come, without waiting for the broker. */
 void pipeline_end_sandbox(struct pipeline *pipeline, struct sandbox *sandbox);
 
-bool pipeline_may_record_anonymous(struct pipeline *pipeline);
 bool pipeline_may_warn(struct pipeline *pipeline);

@@ -3,15 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct sandbox *sandbox_make(const struct fact *token, const char *string)
+struct sandbox *sandbox_make(const struct grant *grant, const char *string)
 {
     struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
 
     if (!sandbox)
         return NULL;
     sandbox->references = 1;
-    snprintf(sandbox->id, sizeof(sandbox->id), "%s", token->id);
-    snprintf(sandbox->subject, sizeof(sandbox->subject), "%s", token->subject);
+    sandbox->share = share_keep(grant->share);
+    snprintf(sandbox->id, sizeof(sandbox->id), "%s", grant->token->id);
+    snprintf(sandbox->subject, sizeof(sandbox->subject), "%s", grant->token->subject);
     snprintf(sandbox->token, sizeof(sandbox->token), "%s", string);
     return sandbox;
 }
@@ -26,6 +27,7 @@ struct sandbox *sandbox_share(struct sandbox *sandbox)
 void sandbox_release(struct sandbox **sandbox)
 {
     if (*sandbox && --(*sandbox)->references == 0) {
+        share_release(&(*sandbox)->share);
         explicit_bzero(*sandbox, sizeof(**sandbox));
         free(*sandbox);
     }
@@ -35,19 +37,4 @@ void sandbox_release(struct sandbox **sandbox)
 bool sandbox_owns(const struct sandbox *sandbox, const struct fact *token)
 {
     return strcmp(token->sandbox_id, sandbox ? sandbox->id : "") == 0;
-}
-
-static void forget_connection(void *context)
-{
-    struct sandbox *sandbox = context;
-
-    sandbox->connections--;
-    sandbox_release(&sandbox);
-}
-
-void sandbox_count_connection(struct sandbox *sandbox, struct conn *conn)
-{
-    sandbox->connections++;
-    conn->on_freed = forget_connection;
-    conn->freed_context = sandbox_share(sandbox);
 }

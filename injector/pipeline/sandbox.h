@@ -2,13 +2,7 @@
  * one sandbox is served by one thread. */
 #pragma once
 #include "common/policy/shape.h"
-#include "injector/link/facts.h"
-#include "injector/net/conn.h"
-
-/* What one sandbox can hold at once, so that it cannot starve the others. */
-#define SANDBOX_MAX_CONNECTIONS 1024
-#define SANDBOX_MAX_REQUESTS 1024
-#define SANDBOX_MAX_BUFFERED_SIZE (32 * MIB)
+#include "injector/link/grants.h"
 
 struct sandbox {
     size_t references;
@@ -16,11 +10,12 @@ struct sandbox {
     char subject[SUBJECT_MAX_LEN + 1];
     char token[PLACEHOLDER_MAX_LEN + 1]; /* stands in for the proxy password */
     bool ended;
-    size_t connections, requests, buffered_size;
+    struct share *share;
+    struct allowance warnings;
 };
 
-/* token is the run's, and string its string. Caller releases it; NULL without memory. */
-MUST_USE struct sandbox *sandbox_make(const struct fact *token, const char *string);
+/* grant is the run's, and string its string. Caller releases it; NULL without memory. */
+MUST_USE struct sandbox *sandbox_make(const struct grant *grant, const char *string);
 
 /* Another reference. Each takes NULL, which stands for the injector's own port. */
 MUST_USE struct sandbox *sandbox_share(struct sandbox *sandbox);
@@ -28,6 +23,3 @@ void sandbox_release(struct sandbox **sandbox);
 
 /* Whether the token is one for use in this sandbox; or, if that is NULL, outside them all. */
 bool sandbox_owns(const struct sandbox *sandbox, const struct fact *token);
-
-/* The connection counts against the sandbox, and keeps it, until it is closed. */
-void sandbox_count_connection(struct sandbox *sandbox, struct conn *conn);

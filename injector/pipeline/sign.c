@@ -175,7 +175,7 @@ bool sign_prepare(struct exchange *exchange, struct err *err)
 static void free_chunks(struct exchange *exchange, struct signing *signing)
 {
     chunk_signer_free(&signing->chunks);
-    buffering_give_room(exchange, signing->chunk_room);
+    fairness_give_room(exchange, signing->chunk_room);
     signing->chunk_room = 0;
 }
 
@@ -281,7 +281,7 @@ bool sign_send(struct exchange *exchange, struct slice data, struct err *err)
 
     size_t room = signing->chunks.held.capacity;
     if (room > signing->chunk_room &&
-        !buffering_take_room(exchange, room - signing->chunk_room, err))
+        !fairness_take_room(exchange, room - signing->chunk_room, err))
         return fail_hint(err, "The upload was broken off. Try again in a moment.");
     signing->chunk_room = size_max(room, signing->chunk_room);
     return true;

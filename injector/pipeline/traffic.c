@@ -30,6 +30,7 @@ void traffic_merge(struct traffic *into, const struct traffic *from)
     counter_add(&into->bytes_up, counter_get(&from->bytes_up));
     counter_add(&into->bytes_down, counter_get(&from->bytes_down));
     counter_add(&into->masks, counter_get(&from->masks));
+    counter_add(&into->unrecorded, counter_get(&from->unrecorded));
 }
 
 void traffic_write_metrics(struct traffic *traffic, struct buf *out)
@@ -54,4 +55,7 @@ void traffic_write_metrics(struct traffic *traffic, struct buf *out)
                  counter_get(&traffic->bytes_down), out);
     metric_write(COUNTER("locum_injector_echoes_masked_total", "Secrets masked in responses."),
                  counter_get(&traffic->masks), out);
+    metric_write(
+        COUNTER("locum_injector_unrecorded_refusals_total", "Refusals past the audit's limits."),
+        counter_get(&traffic->unrecorded), out);
 }

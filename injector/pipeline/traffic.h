@@ -9,7 +9,7 @@ struct traffic {
         struct counter_set requests; /* by error code */
         struct histogram durations;
     } allowed, denied;
-    struct counter bytes_up, bytes_down, masks;
+    struct counter bytes_up, bytes_down, masks, unrecorded;
 };
 
 /* failure is the error's code, or NULL. */

@@ -2,14 +2,10 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/log.h"
 #include "injector/net/listener.h"
 #include "injector/pipeline/direct.h"
 #include "injector/pipeline/entrance.h"
 #include "injector/run/name_server.h"
-
-#define WARN_EVERY_MS MINUTE_MS
 
 struct port {
     struct ports *ports;
@@ -21,44 +17,23 @@ struct port {
 struct ports {
     struct pipeline *pipeline;
     struct sandbox *sandbox;
-    int64_t next_warning_ms;
     size_t count;
     struct port items[];
 };
 
-/* A reset fails the client at once, where leaving it in the queue would hang it. */
-static void turn_away(struct ports *ports, struct conn *conn)
-{
-    int64_t now_ms = ports->pipeline->loop->now_ms;
-
-    conn_reset(conn);
-    if (now_ms < ports->next_warning_ms)
-        return;
-    ports->next_warning_ms = now_ms + WARN_EVERY_MS;
-    log_line(LOG_WARNING, "run %s has %d connections open; more are turned away",
-             ports->sandbox->id, SANDBOX_MAX_CONNECTIONS);
-}
-
 static void on_accepted(struct listener *listener, int fd)
 {
     const struct port *port = CONTAINER_OF(listener, struct port, listener);
-    struct pipeline *pipeline = port->ports->pipeline;
-    struct sandbox *sandbox = port->ports->sandbox;
-    struct conn *conn = conn_accept(pipeline->loop, fd);
+    struct visitor *visitor = visitor_accept(port->ports->pipeline, port->ports->sandbox, fd);
 
-    if (!conn)
+    if (!visitor)
         return;
-    if (sandbox->connections >= SANDBOX_MAX_CONNECTIONS) {
-        turn_away(port->ports, conn);
-        return;
-    }
-    sandbox_count_connection(sandbox, conn);
     if (port->socket.role == SOCKET_PROXY)
-        entrance_open(pipeline, sandbox, conn);
+        entrance_open(visitor);
     else if (port->socket.role == SOCKET_DIRECT)
-        direct_open(pipeline, sandbox, conn);
+        direct_open(visitor);
     else
-        name_server_serve(conn);
+        name_server_serve(visitor->conn);
 }
 
 static void on_datagram(void *port)

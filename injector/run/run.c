@@ -129,7 +129,7 @@ static bool serve(struct run *run, struct err *err)
 {
     struct pipeline *pipeline = run->pipeline;
 
-    run->sandbox = sandbox_make(run->grant->token, run->token);
+    run->sandbox = sandbox_make(run->grant, run->token);
     grant_release(&run->grant);
     run->stage = RUN_SERVING;
     return (run->sandbox || fail_memory(err)) &&
@@ -154,7 +154,7 @@ static bool look_up_token(struct run *run, struct err *err)
         describe_token_refusal(&ERR_TOKEN_INVALID, err);
         return false;
     }
-    run->grant = grants_get(&run->pipeline->grants, slice_of(run->token));
+    run->grant = grants_get(&run->pipeline->grants, slice_of(run->token), NULL);
     if (!run->grant)
         describe_no_broker(err);
     return run->grant != NULL;

@@ -58,6 +58,8 @@ class World:
         self.plain = locum.mock(f"http://plain.test:{port}", f"http://second.test:{port}")
         self.pinned = locum.mock(f"pinned.test:{port}")
         locum.resolve(f"down.test:{port}", f"127.0.0.1:{stack.enter_context(closed_port())}")
+        limits = {"connections_per_token": MAX_CONNECTIONS, "requests_per_token": MAX_REQUESTS}
+        locum.configure("injector.limits", {**limits, "body_mb_per_token": 32})
         self.key = locum.add_secret("api", "api.test", f"api.test:{port}")
         # A request to this host stays open, with no upstream, until its body is whole.
         form = {"host": f"form.test:{port}", "slots": [{"type": "field", "name": "key"}]}
@@ -448,7 +450,7 @@ def test_one_run_cannot_take_all_connections(run):
             return run.dial("proxy", "api.test", "base").get().status == 200
 
     assert not can_connect()
-    wait_until(lambda: f"{run.token.id} has 1024 connections" in run.locum.log(), "the warning")
+    wait_until(lambda: f"run {run.token.id} are turned away" in run.locum.log(), "the warning")
     assert run.locum.client(run.locum.issue("api")).get().status == 200
     held[0].close()
     wait_until(can_connect, "room for a connection")
@@ -459,7 +461,7 @@ def test_one_run_cannot_take_all_requests(run):
         client = run.h2("form.test")
         streams = [client.open("POST", "/", JSON) for _ in range(128)]
         client.ping()
-    assert run.direct("api.test").get().refusal == (503, "overloaded")
+    assert run.direct("api.test").get().refusal == (429, "too_many_requests")
     assert run.locum.client(run.locum.issue("api")).get().status == 200
     streams[0].reset()
     wait_until(lambda: run.direct("api.test").get().status == 200, "room for a request")

@@ -1,0 +1,13 @@
+#include "common/allowance.h"
+
+bool allowance_take(struct allowance *allowance, struct pace pace, int64_t now_ms)
+{
+    int64_t seen_ms = atomic_load(&allowance->full_at_ms), next_ms = 0;
+
+    do {
+        next_ms = (seen_ms > now_ms ? seen_ms : now_ms) + pace.interval_ms;
+        if (next_ms - now_ms > pace.burst * pace.interval_ms)
+            return false;
+    } while (!atomic_compare_exchange_weak(&allowance->full_at_ms, &seen_ms, next_ms));
+    return true;
+}

@@ -1,0 +1,131 @@
+#include "injector/net/lookups.h"
+
+#include <stdlib.h>
+
+#include "common/policy/host.h"
+
+/* It exists only while it has a look-up under way. */
+struct party {
+    struct lookups *lookups;
+    uintptr_t key;
+    size_t running;
+    struct list waiting;
+};
+
+struct name_lookup {
+    struct party *party;
+    struct list in_line;
+    uv_getaddrinfo_t request;
+    lookup_answer *on_answer; /* NULL once it is cancelled */
+    void *owner;
+    char host[HOST_SIZE];
+};
+
+static struct party *find_or_add(struct lookups *lookups, uintptr_t key)
+{
+    struct party *party = map_get(&lookups->parties, slice_make(&key, sizeof(key)));
+
+    if (party)
+        return party;
+    party = malloc(sizeof(*party));
+    if (!party || !map_add(&lookups->parties, slice_make(&key, sizeof(key)), party)) {
+        free(party);
+        return NULL;
+    }
+    *party = (struct party){ .lookups = lookups, .key = key };
+    list_init(&party->waiting);
+    return party;
+}
+
+static void drop_if_idle(struct party *party)
+{
+    if (party->running == 0)
+        free(map_remove(&party->lookups->parties, slice_make(&party->key, sizeof(party->key))));
+}
+
+static void on_looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *results);
+
+static int begin(struct name_lookup *lookup)
+{
+    static const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+    int status = uv_getaddrinfo(&lookup->party->lookups->loop->uv, &lookup->request, on_looked_up,
+                                lookup->host, NULL, &hints);
+
+    lookup->party->running += status == 0;
+    return status;
+}
+
+static void finish(struct name_lookup *lookup, int status, const struct addrinfo *results)
+{
+    if (lookup->on_answer)
+        lookup->on_answer(lookup->owner, status, results);
+    free(lookup);
+}
+
+static void begin_next(struct party *party)
+{
+    while (!list_is_empty(&party->waiting)) {
+        struct name_lookup *next = CONTAINER_OF(party->waiting.next, struct name_lookup, in_line);
+
+        list_remove(&next->in_line);
+        int status = begin(next);
+        if (status == 0)
+            return;
+        finish(next, status, NULL);
+    }
+}
+
+static void on_looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *results)
+{
+    struct name_lookup *lookup = CONTAINER_OF(request, struct name_lookup, request);
+    struct party *party = lookup->party;
+
+    loop_update_time(party->lookups->loop);
+    finish(lookup, status, results);
+    uv_freeaddrinfo(results);
+    begin_next(party);
+    party->running--;
+    drop_if_idle(party);
+}
+
+struct name_lookup *lookup_start(struct lookups *lookups, const void *party, const char *host,
+                                 lookup_answer *on_answer, void *owner)
+{
+    struct name_lookup *lookup = malloc(sizeof(*lookup));
+
+    if (!lookup)
+        return NULL;
+    *lookup = (struct name_lookup){ .on_answer = on_answer, .owner = owner };
+    list_init(&lookup->in_line);
+    if (slice_to_string(slice_of(host), lookup->host, sizeof(lookup->host)))
+        lookup->party = find_or_add(lookups, (uintptr_t)party);
+
+    if (lookup->party && lookup->party->running >= lookups->most_at_once) {
+        list_append(&lookup->party->waiting, &lookup->in_line);
+    } else if (!lookup->party || begin(lookup) != 0) {
+        if (lookup->party)
+            drop_if_idle(lookup->party);
+        free(lookup);
+        return NULL;
+    }
+    return lookup;
+}
+
+void lookup_cancel(struct name_lookup **lookup)
+{
+    struct name_lookup *self = *lookup;
+
+    *lookup = NULL;
+    if (self && list_is_empty(&self->in_line)) {
+        self->on_answer = NULL;
+        uv_cancel((uv_req_t *)&self->request);
+    } else if (self) {
+        list_remove(&self->in_line);
+        free(self);
+    }
+}
+
+void lookups_free(struct lookups *lookups)
+{
+    map_free(&lookups->parties, free);
+}
