@@ -127,8 +127,10 @@ static void give_back_memory(struct loop *loop)
     size_t held = loop->conn_count + loop->buffered_count;
 
     loop->most_held = size_max(loop->most_held, held);
-    if (loop->most_held - held < WORTH_GIVING_BACK ||
-        loop->now_ms - loop->gave_back_ms < GIVE_BACK_EVERY_MS)
+    size_t released = loop->most_held - held;
+    bool is_worth_it = released >= WORTH_GIVING_BACK || released > held;
+
+    if (!is_worth_it || loop->now_ms - loop->gave_back_ms < GIVE_BACK_EVERY_MS)
         return;
     loop->most_held = held;
     loop->gave_back_ms = loop->now_ms;
