@@ -11,6 +11,7 @@
 #include "broker/warden.h"
 #include "common/clock.h"
 #include "store/canaries.h"
+#include "store/catalog.h"
 #include "store/grant.h"
 
 /* Long enough for an injector that has just died to be replaced, and to deliver its spool. */
@@ -232,21 +233,15 @@ static bool await_news(struct renewal *renewal, int64_t deadline_ms, struct err 
     return !replaced || fail_replaced(err);
 }
 
-/* A damaged secret is left out: no grant will ever hold it. */
-static bool add_catalog(struct store_txn *txn, json_t *answer, struct err *err)
+static bool add_catalog(struct store_txn *txn, bool is_reset, json_t *answer, struct err *err)
 {
     OWNED(json_release) json_t *canaries = NULL;
     json_t *catalog = NULL;
 
-    if (!store_canary_values(txn, &canaries, err) ||
-        !document_set(answer, "canaries", json_incref(canaries), err) ||
-        !store_list(txn, STORE_SECRET, &(struct store_filter){ 0 }, &catalog, NULL, err))
-        return false;
-    for (size_t i = json_array_size(catalog); i-- > 0;) {
-        if (document_has(json_array_get(catalog, i), "damaged"))
-            json_array_remove(catalog, i);
-    }
-    return document_set(answer, "catalog", catalog, err);
+    return store_canary_values(txn, &canaries, err) &&
+           document_set(answer, "canaries", json_incref(canaries), err) &&
+           store_catalog(txn, is_reset, &catalog, err) &&
+           document_set(answer, "catalog", catalog, err);
 }
 
 /* Caller owns *out whatever the result. */
@@ -269,7 +264,7 @@ static bool read_answer(struct renewal *renewal, json_t **out, struct err *err)
                      "changes", news.changes);
     if (!*out)
         return fail_memory(err);
-    return !news.secrets_changed || add_catalog(txn, *out, err);
+    return !news.secrets_changed || add_catalog(txn, news.reset, *out, err);
 }
 
 static void note_answer(const struct renewal *renewal)

@@ -1,6 +1,7 @@
 #include "broker/placeholders.h"
 
 #include "common/policy/shape.h"
+#include "store/catalog.h"
 #include "store/grant.h"
 
 /* 128 random bits, at 6 to a character. */
@@ -35,7 +36,8 @@ static bool mask_shape(struct store_txn *txn, const char *shape, char *text, str
 bool placeholders_mask(struct store *store, char *text, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
-    json_t *shapes = NULL, *value = NULL;
+    OWNED(json_release) json_t *shapes = NULL;
+    json_t *value = NULL;
     const char *shape = NULL;
 
     if (!has_long_word(slice_of(text)))

@@ -25,6 +25,8 @@ static bool prune(void *context, struct err *err)
         ok = store_audit_prune(retention->store, &pruning, &actor, err);
     if (pruning.events > 0)
         log_line(LOG_INFO, "pruned %" PRId64 " audit events", pruning.events);
+    if (pruning.tokens > 0)
+        log_line(LOG_INFO, "pruned %" PRId64 " tokens that had ended", pruning.tokens);
     return ok;
 }
 

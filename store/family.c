@@ -97,6 +97,19 @@ bool store_token_descendants(struct store_txn *txn, const json_t *token, json_t 
     return *out || fail_memory(err);
 }
 
+bool store_token_has_descendants(struct store_txn *txn, const json_t *token, bool *out,
+                                 struct err *err)
+{
+    OWNED(db_rows_close)
+    struct db_rows rows = db_query(
+        txn->db,
+        "SELECT 1 FROM tokens WHERE " MENTIONS_TOKEN " AND root_id = $2 AND id <> $1 LIMIT 1",
+        DB_ARGS(DB_STRING(id_of(token)), DB_STRING(store_token_root(token))));
+
+    *out = db_next(&rows);
+    return db_rows_ok(&rows, err);
+}
+
 bool store_family_size(struct store_txn *txn, const json_t *token, struct family_size *out,
                        struct err *err)
 {

@@ -14,6 +14,10 @@ MUST_USE bool store_token_ancestors(struct store_txn *txn, const json_t *token, 
 MUST_USE bool store_token_descendants(struct store_txn *txn, const json_t *token, json_t **out,
                                       struct err *err);
 
+/* Damaged ones count too. */
+MUST_USE bool store_token_has_descendants(struct store_txn *txn, const json_t *token, bool *out,
+                                          struct err *err);
+
 struct family_size {
     int64_t count;
     int64_t length; /* of their documents, in characters */

@@ -14,10 +14,6 @@ MUST_USE bool store_token_add_string(struct store_txn *txn, const char *token_id
 MUST_USE bool store_token_string_exists(struct store_txn *txn, struct slice string, bool *out,
                                         struct err *err);
 
-/* An object whose keys are the shapes of all secrets' placeholders, borrowed until txn ends or
- * this is called again. Only for a reader. */
-MUST_USE bool store_placeholder_shapes(struct store_txn *txn, json_t **out, struct err *err);
-
 /* The row, in whatever state, of the token whose own string that is. A placeholder gets
  * ERR_TOKEN_INVALID. Caller owns *out. */
 MUST_USE bool store_token_by_string(struct store_txn *txn, struct slice string, json_t **out,

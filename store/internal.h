@@ -27,9 +27,13 @@ struct store_txn {
     bool changed_rows;   /* so it needs an audit event */
     bool changed_keys;   /* so the commit publishes them */
     bool is_news;        /* so other brokers are told, even if nothing above says so */
-    json_t *shapes;      /* kept for later transactions, or NULL */
-    int64_t shapes_counter;
     struct store_txn *next_idle;
+};
+
+/* See catalog.c. Zeroed, they have not been read. */
+struct outlines {
+    json_t *by_id, *shapes;
+    int64_t counter;
 };
 
 /* The locks are taken in this order. */
@@ -59,6 +63,9 @@ struct store {
     pthread_mutex_t watch_lock; /* held while watchers are called, so before any of the others */
     struct store_watch *watches;
     struct listener *listener;
+
+    pthread_mutex_t outlines_lock;
+    struct outlines outlines;
 
     struct group_queue queue;
     struct parsed parsed;
@@ -114,6 +121,15 @@ MUST_USE bool sealed_reseal_all(struct store_txn *txn, const uint8_t *key, struc
 MUST_USE bool changes_note(struct store_txn *txn, const char *id, bool ended, struct err *err);
 /* Moves the counter past itself and at_least, leaving no way to list what changed. */
 MUST_USE bool changes_reset(struct store_txn *txn, int64_t at_least, struct err *err);
+
+/* catalog.c */
+void outlines_free(struct outlines *outlines);
+
+/* ended.c: looks at a page of tokens, and adds those that it removes to *removed. cursor is empty
+ * at first, and again after the last page. */
+MUST_USE bool ended_tokens_remove(struct store *store, char cursor[STORE_CURSOR_SIZE],
+                                  const struct store_actor *actor, int64_t *removed,
+                                  struct err *err);
 
 /* credentials.c */
 

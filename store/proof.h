@@ -3,6 +3,7 @@
 #pragma once
 #include "common/audit/verdict.h"
 #include "store/anchor.h"
+#include "store/rows.h"
 
 /* The two ends of the log. Reading them checks nothing in between. */
 struct audit_ends {
@@ -47,11 +48,13 @@ struct audit_pruning {
     bool dry_run;
 
     bool is_done;
-    int64_t events;
+    int64_t events, tokens;
+    char token_cursor[STORE_CURSOR_SIZE];
     struct head cut; /* the last event that is gone, or would be */
 };
 
 /* Removes some of the oldest blocks whose events are all before that time, in one short commit with
- * its event. Call it until is_done. It stops at a break, with ERR_STORE_DAMAGED. */
+ * its event; after the last of them, some of the tokens that had ended by then. Call it until
+ * is_done. It stops at a break, with ERR_STORE_DAMAGED. */
 MUST_USE bool store_audit_prune(struct store *store, struct audit_pruning *pruning,
                                 const struct store_actor *actor, struct err *err);

@@ -209,8 +209,8 @@ static bool apply(struct store *store, const struct batch *batch, const struct s
             anchor_save(txn, &batch->anchor, batch->carried, err) && store_commit(&txn, err));
 }
 
-bool store_audit_prune(struct store *store, struct audit_pruning *pruning,
-                       const struct store_actor *actor, struct err *err)
+static bool prune_events(struct store *store, struct audit_pruning *pruning,
+                         const struct store_actor *actor, struct err *err)
 {
     OWNED(batch_free) struct batch batch = { 0 };
     bool applied = true;
@@ -231,4 +231,18 @@ bool store_audit_prune(struct store *store, struct audit_pruning *pruning,
     err_set(err, &ERR_STORE_DAMAGED, "pruning stops at a break in the audit log: %s",
             batch.verdict.problem);
     return fail_hint(err, "The events from there on are kept as evidence, until a restore.");
+}
+
+bool store_audit_prune(struct store *store, struct audit_pruning *pruning,
+                       const struct store_actor *actor, struct err *err)
+{
+    if (!pruning->token_cursor[0]) {
+        if (!prune_events(store, pruning, actor, err))
+            return false;
+        if (!pruning->is_done || pruning->dry_run)
+            return true;
+    }
+    bool ok = ended_tokens_remove(store, pruning->token_cursor, actor, &pruning->tokens, err);
+    pruning->is_done = ok && !pruning->token_cursor[0];
+    return ok;
 }

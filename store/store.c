@@ -88,6 +88,8 @@ void store_close(struct store **handle)
     pthread_mutex_destroy(&store->write_gate.lock);
     pthread_mutex_destroy(&store->watch_lock);
     pthread_mutex_destroy(&store->queue.lock);
+    pthread_mutex_destroy(&store->outlines_lock);
+    outlines_free(&store->outlines);
     parsed_free(&store->parsed);
     if (store->path)
         sodium_memzero(store->path, strlen(store->path));
@@ -114,6 +116,7 @@ bool store_connect(const char *location, struct unlocked *unlocked, struct store
         .read_gate = GATE_OPEN,
         .write_gate = GATE_OPEN,
         .watch_lock = PTHREAD_MUTEX_INITIALIZER,
+        .outlines_lock = PTHREAD_MUTEX_INITIALIZER,
         .queue = GROUP_QUEUE_INIT,
         .parsed = PARSED_INIT,
         .wrapper = unlocked->wrapper,

@@ -43,7 +43,6 @@ void txn_disconnect(struct store_txn **txn)
     db_close(&(*txn)->db);
     keys_free(&(*txn)->keys);
     chain_free(&(*txn)->chain);
-    json_decref((*txn)->shapes);
     free(*txn);
     *txn = NULL;
 }

@@ -22,6 +22,7 @@ static const char *const TYPES[] = {
     "token.renewed",
     "token.granted",
     "token.revoked",
+    "token.pruned",
     "approval.requested",
     "approval.approved",
     "approval.denied",

@@ -127,7 +127,7 @@ bool audit_prune(struct call *call, struct err *err)
         !json_get_int(call->body, "limit", 1, COUNTER_MAX, &limit, err) ||
         !json_get_bool(call->body, "dry_run", &pruning.dry_run, err))
         return false;
-    while (!pruning.is_done && pruning.events < limit) {
+    while (!pruning.is_done && pruning.events + pruning.tokens < limit) {
         if (http_stopping(call->request)) {
             err_set(err, &ERR_UNAVAILABLE, "the broker is stopping");
             return fail_hint(err, "The log is whole. Prune again to remove the rest.");

@@ -1,5 +1,7 @@
 /* Pruning the audit log: what goes, what is carried over, and what still proves. */
+#include "store/approvals.h"
 #include "store/internal.h"
+#include "store/meters.h"
 #include "tests/unit/store/fixture.h"
 
 #define SAMPLE_TIME_MS(n) (INT64_C(1700000000000) + INT64_C(10) * (n))
@@ -151,12 +153,106 @@ static void a_restore_brings_its_own_anchor(void **state)
     assert_verifies();
 }
 
+/* With its id for its string. root_id and parent_id are NULL but for a child. */
+static void add_ending(const char *key, int64_t at_ms, const char *root_id, const char *parent_id,
+                       char id[ID_SIZE])
+{
+    OWNED(json_release)
+    json_t *token =
+        json_pack("{sI sI ss* s[s*s*]}", "expires_at_ms", (json_int_t)1, key, (json_int_t)at_ms,
+                  "root_id", root_id, "ancestor_ids", parent_id, root_id);
+    struct store_txn *txn = begin();
+
+    assert_ok(store_insert(txn, STORE_TOKEN, token, &err));
+    snprintf(id, ID_SIZE, "%s", text_of(token, "id"));
+    assert_ok(store_token_add_string(txn, id, slice_of(id), NULL, NULL, &err));
+    assert_ok(store_meter_put(txn, id, "", &(struct meter){ .used = 1 }, &err));
+    commit(txn);
+}
+
+static bool is_kept(const char *id)
+{
+    OWNED(store_end) struct store_txn *txn = begin();
+    OWNED(json_release) json_t *token = NULL;
+    struct meter meter;
+    bool has_string = false;
+    bool has_row = store_get(txn, STORE_TOKEN, id, &token, &err) || err.kind != &ERR_NOT_FOUND;
+
+    assert_ok(store_token_string_exists(txn, slice_of(id), &has_string, &err));
+    assert_ok(store_meter_get(txn, id, "", &meter, &err));
+    assert_int_equal(has_string, has_row);
+    assert_int_equal(meter.used, has_row);
+    return has_row;
+}
+
+static void tokens_that_ended_go_unless_something_names_them(void **state)
+{
+    char revoked[ID_SIZE], spent[ID_SIZE], lapsed[ID_SIZE], logged[ID_SIZE], asked[ID_SIZE];
+    char damaged[ID_SIZE], root[ID_SIZE], middle[ID_SIZE], leaf[ID_SIZE], sibling[ID_SIZE];
+    int64_t later_ms = clock_wall_ms() + HOUR_MS;
+
+    (void)state;
+    add_ending("revoked_at_ms", 2, NULL, NULL, revoked);
+    add_ending("max_expires_at_ms", 2, NULL, NULL, spent);
+    add_ending("max_expires_at_ms", later_ms, NULL, NULL, lapsed);
+    add_ending("revoked_at_ms", 2, NULL, NULL, logged);
+    add_ending("revoked_at_ms", 2, NULL, NULL, asked);
+    add_ending("revoked_at_ms", 2, NULL, NULL, damaged);
+    add_ending("revoked_at_ms", 2, NULL, NULL, root);
+    add_ending("revoked_at_ms", 2, root, NULL, middle);
+    add_ending("revoked_at_ms", later_ms, root, middle, leaf);
+    add_ending("revoked_at_ms", 2, root, NULL, sibling);
+    tamper(store_path, "UPDATE tokens SET subject = 'x' WHERE id = '%s'", damaged);
+
+    OWNED(json_release)
+    json_t *approval =
+        json_pack("{ss sI}", "token_id", asked, "expires_at_ms", (json_int_t)later_ms);
+    struct store_txn *txn = begin();
+    assert_ok(store_approval_insert(txn, approval, NULL, &err));
+    commit(txn);
+
+    int64_t cut_ms = clock_wall_ms() + 1;
+    while (clock_wall_ms() < cut_ms)
+        clock_sleep_ms(1);
+    log_event("test", json_pack("{ss}", "token_id", logged));
+    prune(cut_ms, true);
+    assert_true(is_kept(revoked));
+    prune(cut_ms, false);
+    assert_false(is_kept(revoked) || is_kept(spent) || is_kept(sibling));
+    assert_true(is_kept(lapsed) && is_kept(logged) && is_kept(asked) && is_kept(damaged));
+    assert_true(is_kept(root) && is_kept(middle) && is_kept(leaf));
+    assert_int_equal(count_events("token.pruned"), 1);
+
+    prune_all();
+    assert_false(is_kept(logged));
+    assert_verifies();
+}
+
+static void many_tokens_go_in_pages(void **state)
+{
+    struct audit_pruning pruning = { .before_ms = INT64_MAX };
+    struct store_txn *txn = begin();
+
+    (void)state;
+    for (size_t i = 0; i < 300; i++) {
+        OWNED(json_release) json_t *token = json_pack("{si}", "revoked_at_ms", 2);
+        assert_ok(store_insert(txn, STORE_TOKEN, token, &err));
+    }
+    commit(txn);
+    while (!pruning.is_done)
+        assert_ok(store_audit_prune(store, &pruning, &admin, &err));
+    assert_int_equal(pruning.tokens, 300);
+    assert_int_equal(count_events("token.pruned"), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_long_log_goes_in_batches_and_the_rest_proves),
         STORE_TEST(a_spool_is_forgotten_with_its_last_record),
         STORE_TEST(the_definitions_at_the_cut_are_carried),
+        STORE_TEST(tokens_that_ended_go_unless_something_names_them),
+        STORE_TEST(many_tokens_go_in_pages),
         STORE_TEST(only_locum_can_prune),
         STORE_TEST(a_restore_brings_its_own_anchor),
     };
