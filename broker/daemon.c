@@ -19,6 +19,7 @@
 #include "broker/monitor/monitor.h"
 #include "broker/oidc/admission.h"
 #include "broker/presets.h"
+#include "broker/rest.h"
 #include "broker/retention.h"
 #include "broker/supervisor.h"
 #include "broker/webhook/courier.h"
@@ -392,6 +393,8 @@ static void drain(struct daemon *daemon)
 
 void daemon_run(struct daemon *daemon)
 {
+    struct rest rest = { 0 };
+
     while (supervisor_step(&daemon->supervisor)) {
         /* Nobody could reach or stop this broker any more, and it would keep the next one out. */
         if (!claim_is_intact(&daemon->claim)) {
@@ -399,6 +402,7 @@ void daemon_run(struct daemon *daemon)
             break;
         }
         sweep_runs(daemon);
+        rest_if_quiet(&rest, daemon->broker.store);
     }
     log_line(LOG_INFO, "stopping");
     daemon->broker.draining = true;

@@ -14,7 +14,7 @@
 
 extern const struct embedded_file embedded_presets[];
 
-static struct presets built_in;
+static struct arena shapes_arena;
 static const char **shapes;
 
 /* For each of a prefix's first bytes: which of 64 groups of shapes take that byte there. */
@@ -49,38 +49,63 @@ static void index_shape(size_t index)
     }
 }
 
-bool presets_load(struct err *err)
+static size_t count_built_in(void)
 {
-    size_t count = 0, shape_count = 0;
+    size_t count = 0;
 
     while (embedded_presets[count].name)
         count++;
-    built_in.items = arena_alloc(&built_in.arena, count + 1, sizeof(*built_in.items));
-    shapes = arena_alloc(&built_in.arena, count * SECRET_MAX_PARTS + 1, sizeof(*shapes));
-    if (!built_in.items || !shapes)
+    return count;
+}
+
+/* Unless presets has one of its name. */
+static bool add_built_in(struct presets *presets, const struct embedded_file *file, struct err *err)
+{
+    struct preset *preset = add_named(presets, file->name);
+
+    if (!preset)
         return fail_memory(err);
-
-    for (size_t i = 0; i < count; i++) {
-        struct preset *preset = add_named(&built_in, embedded_presets[i].name);
-
-        if (!preset)
-            return fail_memory(err);
-        if (!preset_parse(embedded_presets[i].bytes, preset, err) &&
-            !note_problem(&built_in, preset, err))
-            return false;
-        for (size_t part = 0; preset->secret && part < preset->secret->part_count; part++)
-            shapes[shape_count++] = preset->secret->parts[part].placeholder;
+    if (presets_find(presets, preset->name) != preset) {
+        presets->count--;
+        return true;
     }
-    for (size_t i = 0; i < shape_count; i++)
-        index_shape(i);
+    return preset_parse(file->bytes, preset, err) || note_problem(presets, preset, err);
+}
+
+static bool keep_shapes(const struct embedded_file *file, size_t *count, struct err *err)
+{
+    struct preset preset = { 0 };
+    OWNED(presets_free) struct presets one = { .items = &preset };
+
+    if (!add_built_in(&one, file, err))
+        return false;
+    for (size_t part = 0; preset.secret && part < preset.secret->part_count; part++) {
+        shapes[*count] =
+            arena_string(&shapes_arena, slice_of(preset.secret->parts[part].placeholder));
+        if (!shapes[*count])
+            return fail_memory(err);
+        index_shape((*count)++);
+    }
+    return true;
+}
+
+bool presets_load(struct err *err)
+{
+    size_t count = 0;
+
+    shapes = arena_alloc(&shapes_arena, count_built_in() * SECRET_MAX_PARTS + 1, sizeof(*shapes));
+    if (!shapes)
+        return fail_memory(err);
+    for (const struct embedded_file *file = embedded_presets; file->name; file++) {
+        if (!keep_shapes(file, &count, err))
+            return false;
+    }
     return true;
 }
 
 void presets_unload(void)
 {
-    for (size_t i = 0; i < built_in.count; i++)
-        preset_free(&built_in.items[i]);
-    presets_free(&built_in);
+    arena_free(&shapes_arena);
     shapes = NULL;
 }
 
@@ -157,15 +182,16 @@ bool presets_read(const char *config_dir, struct presets *out, struct err *err)
     const char *folder = NULL;
 
     *out = (struct presets){ 0 };
-    out->items = arena_alloc(&out->arena, built_in.count + PRESETS_MAX_FILES, sizeof(*out->items));
+    out->items =
+        arena_alloc(&out->arena, count_built_in() + PRESETS_MAX_FILES, sizeof(*out->items));
     if (!out->items)
         return fail_memory(err);
     if (!path_absolute("presets", config_dir, &out->arena, &folder, err) ||
         !read_folder(folder, out, err))
         return false;
-    for (size_t i = 0; i < built_in.count; i++) {
-        if (!presets_find(out, built_in.items[i].name))
-            out->items[out->count++] = built_in.items[i];
+    for (const struct embedded_file *file = embedded_presets; file->name; file++) {
+        if (!add_built_in(out, file, err))
+            return false;
     }
     qsort(out->items, out->count, sizeof(*out->items), compare_names);
     return true;
@@ -173,11 +199,8 @@ bool presets_read(const char *config_dir, struct presets *out, struct err *err)
 
 void presets_free(struct presets *presets)
 {
-    /* The built-in ones are borrowed. */
-    for (size_t i = 0; i < presets->count; i++) {
-        if (presets->items[i].file)
-            preset_free(&presets->items[i]);
-    }
+    for (size_t i = 0; i < presets->count; i++)
+        preset_free(&presets->items[i]);
     arena_free(&presets->arena);
     *presets = (struct presets){ 0 };
 }

@@ -5,7 +5,8 @@
 #define PRESETS_MAX_FILES 256
 #define PRESET_MAX_LEN (256 * KIB)
 
-/* Reads the built-in ones. Call before starting threads. */
+/* Keeps only the built-in ones' shapes: parsed, presets are large, and few calls need them.
+ * Call before starting threads. */
 MUST_USE bool presets_load(struct err *err);
 void presets_unload(void);
 

@@ -122,6 +122,9 @@ void db_use_reserve(struct db *db);
  * Fails if a reader still needs them. Does nothing on PostgreSQL. */
 MUST_USE bool db_flush_log(struct db *db, struct err *err);
 
+/* Frees the pages that it has cached. Does nothing on PostgreSQL. */
+void db_shrink(struct db *db);
+
 /* Removes a closed database's file, and any that the database keeps beside it. */
 void db_remove_files(const char *path);
 /* Whether any of those is there. */

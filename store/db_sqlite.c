@@ -378,6 +378,12 @@ void db_use_reserve(struct db *db)
         reserve_allow(file_of(db)->handle, true);
 }
 
+void db_shrink(struct db *db)
+{
+    if (db->driver == &db_sqlite)
+        sqlite3_db_release_memory(file_of(db)->handle);
+}
+
 bool db_flush_log(struct db *db, struct err *err)
 {
     if (db->driver != &db_sqlite)

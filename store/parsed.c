@@ -8,15 +8,19 @@ static void release(void *document)
     json_decref(document);
 }
 
+static void forget_all(struct parsed *parsed)
+{
+    map_free(&parsed->by_mac, release);
+    parsed->text_size = 0;
+}
+
 /* A full table starts afresh, which also clears out the versions that have been replaced. */
 static void keep(struct parsed *parsed, struct slice mac, size_t text_size, json_t *document)
 {
     if (text_size > TEXT_LIMIT || map_get(&parsed->by_mac, mac))
         return;
-    if (parsed->text_size + text_size > TEXT_LIMIT) {
-        map_free(&parsed->by_mac, release);
-        parsed->text_size = 0;
-    }
+    if (parsed->text_size + text_size > TEXT_LIMIT)
+        forget_all(parsed);
     if (map_add(&parsed->by_mac, mac, document)) {
         json_incref(document);
         parsed->text_size += text_size;
@@ -39,8 +43,15 @@ bool parsed_get(struct parsed *parsed, struct slice mac, struct slice text, json
     return true;
 }
 
+void parsed_clear(struct parsed *parsed)
+{
+    pthread_mutex_lock(&parsed->lock);
+    forget_all(parsed);
+    pthread_mutex_unlock(&parsed->lock);
+}
+
 void parsed_free(struct parsed *parsed)
 {
-    map_free(&parsed->by_mac, release);
+    forget_all(parsed);
     pthread_mutex_destroy(&parsed->lock);
 }

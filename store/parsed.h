@@ -19,4 +19,5 @@ struct parsed {
 /* The caller releases *out, and must not change it. */
 MUST_USE bool parsed_get(struct parsed *parsed, struct slice mac, struct slice text, json_t **out,
                          struct err *err);
+void parsed_clear(struct parsed *parsed);
 void parsed_free(struct parsed *parsed);

@@ -72,6 +72,9 @@ void store_set_home(struct store *store, const struct store_home *home);
 /* Whether that is the unlock key that it was last opened or locked with. */
 bool store_uses_key(struct store *store, const struct unlock *unlock);
 
+/* Drops what it keeps in memory only for speed. It waits for no transaction. */
+void store_shrink(struct store *store);
+
 /* Every transaction and watch must have ended. Safe to repeat. */
 void store_close(struct store **handle);
 

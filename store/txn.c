@@ -320,6 +320,19 @@ void store_end(struct store_txn **handle)
     pthread_mutex_unlock(&txn->store->writer_lock);
 }
 
+void store_shrink(struct store *store)
+{
+    parsed_clear(&store->parsed);
+    if (pthread_mutex_trylock(&store->writer_lock) != 0)
+        return;
+    db_shrink(store->writer->db);
+    pthread_mutex_lock(&store->reader_lock);
+    for (struct store_txn *reader = store->idle; reader; reader = reader->next_idle)
+        db_shrink(reader->db);
+    pthread_mutex_unlock(&store->reader_lock);
+    pthread_mutex_unlock(&store->writer_lock);
+}
+
 int64_t store_counter(const struct store_txn *txn)
 {
     return txn->counter;

@@ -1,0 +1,35 @@
+#include "broker/rest.h"
+
+#include <malloc.h>
+#include <time.h>
+
+#include "common/clock.h"
+
+#define LOOK_MS 900
+/* Renewing leases and watching the CA take far less. */
+#define QUIET_CPU_US_PER_MS 3
+
+static int64_t cpu_us(void)
+{
+    struct timespec used = { 0 };
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+void rest_if_quiet(struct rest *rest, struct store *store)
+{
+    int64_t now_ms = clock_steady_ms(), elapsed_ms = now_ms - rest->looked_at_ms;
+
+    if (elapsed_ms < LOOK_MS)
+        return;
+    bool is_quiet =
+        rest->looked_at_ms && cpu_us() - rest->cpu_us < elapsed_ms * QUIET_CPU_US_PER_MS;
+    if (is_quiet && rest->has_worked) {
+        store_shrink(store);
+#ifdef __GLIBC__
+        malloc_trim(0);
+#endif
+    }
+    *rest = (struct rest){ now_ms, cpu_us(), .has_worked = !is_quiet };
+}
