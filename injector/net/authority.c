@@ -132,13 +132,11 @@ static bool make_context(const struct authority *authority, const char *host, in
         .not_before_ms = now_ms - CLOCK_SLACK_MS,
         .not_after_ms = now_ms + LEAF_LIFE_MS,
     };
-    OWNED(cert_free) X509 *made = NULL;
+    OWNED(cert_free) X509 *certificate = NULL;
 
-    if (!cert_make(&request, &made, err))
+    if (!cert_make(&request, &certificate, err))
         return false;
-    /* A copy keeps its encoding, where the original would be encoded for each handshake. */
-    OWNED(cert_free) X509 *copy = X509_dup(made);
-    *out = copy ? tls_context_for_agents(copy, authority->leaf_key, authority->intermediate) : NULL;
+    *out = tls_context_for_agents(certificate, authority->leaf_key, authority->intermediate);
     return *out || fail_memory(err);
 }
 
