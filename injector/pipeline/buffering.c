@@ -144,7 +144,10 @@ void buffering_end(struct exchange *exchange, const struct ending *ending)
     /* That matters only to a token with a field slot here, so it is judged later. */
     exchange->body_is_unreadable =
         request->format == FORMAT_JSON && !json_members_of(request->body, &request->members, &err);
-    admit(exchange);
+    if (exchange->body_is_unreadable && err.kind != &ERR_MALFORMED)
+        exchange_fail_for_memory(exchange);
+    else
+        admit(exchange);
 }
 
 const struct git_push *buffering_push(const struct exchange *exchange)

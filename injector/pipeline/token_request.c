@@ -2,6 +2,7 @@
 
 #include "common/encoding.h"
 #include "common/json.h"
+#include "injector/errors.h"
 #include "injector/pipeline/target.h"
 
 #define JWT_MAX_LEN (16 * KIB)
@@ -101,13 +102,14 @@ bool token_request_read(const struct head *head, struct slice body, struct arena
 {
     struct parameters parameters = { .members = body, .arena = arena };
     struct slice grant, assertion;
-    struct err ignored;
+    struct err fault;
 
     *out = (struct token_request){ .grant = GRANT_OTHER };
-    if (!slice_is(head->method, "POST") || !body_format_of(head, &parameters.format, &ignored) ||
-        parameters.format == FORMAT_OTHER ||
-        (parameters.format == FORMAT_JSON && !json_members_of(body, &parameters.members, &ignored)))
+    if (!slice_is(head->method, "POST") || !body_format_of(head, &parameters.format, &fault) ||
+        parameters.format == FORMAT_OTHER)
         return true;
+    if (parameters.format == FORMAT_JSON && !json_members_of(body, &parameters.members, &fault))
+        return fault.kind == &ERR_MALFORMED;
     if (!find_parameter(&parameters, "grant_type", &grant))
         return false;
 
