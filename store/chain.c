@@ -202,7 +202,7 @@ bool chain_close_event(struct store_txn *txn, const struct event *known, struct 
     make_line_ascii(chain);
     buf_add(&chain->lines, S("}\n"));
     if (!buf_ok(&chain->lines))
-        return fail(err, &ERR_TOO_LARGE, "no room for the audit event");
+        return fail(err, &ERR_INTERNAL, "no room in memory for the audit event");
 
     struct slice line = slice_skip(buf_slice(&chain->lines), chain->line_start);
     line.len--;

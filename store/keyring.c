@@ -168,13 +168,13 @@ static bool read_wrapper(const struct db_rows *row, struct wrapper *out)
            out->memory >= crypto_pwhash_argon2id_MEMLIMIT_MIN && out->memory <= MAX_MEMORY;
 }
 
-static bool unwrap(struct slice wrapped, const struct wrapper *wrapper, struct keys *keys)
+static bool unwrap(struct slice wrapped, const struct wrapper *wrapper, struct buf *plain,
+                   struct keys *keys)
 {
-    OWNED(buf_free) struct buf plain = BUF(WRAPPED_MAX_SIZE);
-
-    if (!unseal(wrapper->key, BINDING, wrapped, &plain) || plain.len != sizeof(*keys))
+    buf_clear(plain);
+    if (!unseal(wrapper->key, BINDING, wrapped, plain) || plain->len != sizeof(*keys))
         return false;
-    memcpy(keys, plain.ptr, sizeof(*keys));
+    memcpy(keys, plain->ptr, sizeof(*keys));
     return true;
 }
 
@@ -194,10 +194,12 @@ bool keyring_stamp_equal(const struct keyring_stamp *a, const struct keyring_sta
 bool keyring_unlock(struct db *db, const struct unlock *unlock, const struct wrapper *known,
                     struct unlocked *out, struct err *err)
 {
+    OWNED(buf_free) struct buf plain = BUF(WRAPPED_MAX_SIZE);
     size_t tried = 0;
 
     *out = (struct unlocked){ .keys = keys_new(), .wrapper = wrapper_new() };
-    if (!out->keys || !out->wrapper)
+    /* The room comes first, or the lack of it would pass for a wrong key. */
+    if (!out->keys || !out->wrapper || !buf_reserve(&plain, sizeof(*out->keys)))
         return fail_memory(err);
 
     OWNED(db_rows_close)
@@ -217,7 +219,7 @@ bool keyring_unlock(struct db *db, const struct unlock *unlock, const struct wra
         } else {
             continue;
         }
-        if (unwrap(db_bytes(&rows, WRAPPED), out->wrapper, out->keys))
+        if (unwrap(db_bytes(&rows, WRAPPED), out->wrapper, &plain, out->keys))
             return true;
     }
     if (!db_rows_ok(&rows, err))
