@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <sodium.h>
 #include <stdalign.h>
+#include <stdarg.h>
 #include <stdlib.h>
 
 #define BLOCK_MAX_SIZE (SIZE_MAX / 2)
@@ -21,14 +22,18 @@ static _Thread_local struct {
     struct block *blocks;
 } parse;
 
+static _Thread_local bool has_failed;
+
 static void *allocate(size_t size)
 {
     struct block *block = size <= BLOCK_MAX_SIZE ? malloc(sizeof(*block) + size) : NULL;
 
     if (!block && parse.escape)
         longjmp(*parse.escape, 1);
-    if (!block)
+    if (!block) {
+        has_failed = true;
         return NULL;
+    }
     *block = (struct block){ .size = size & BLOCK_MAX_SIZE, .older = parse.blocks };
     if (parse.escape)
         parse.blocks = block;
@@ -83,4 +88,18 @@ bool json_try_parse(struct slice text, size_t flags, json_t **out, json_error_t 
     *out = json_loadb(text.len ? (const char *)text.ptr : "", text.len, flags, fault);
     end_parse(false);
     return true;
+}
+
+json_t *json_pack_whole(const char *format, ...)
+{
+    va_list arguments;
+
+    has_failed = false;
+    va_start(arguments, format);
+    json_t *value = json_vpack_ex(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (!has_failed)
+        return value;
+    json_decref(value);
+    return NULL;
 }

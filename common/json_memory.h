@@ -12,3 +12,7 @@ void json_memory_init(void);
  * then fault, which may be NULL, says why. */
 MUST_USE bool json_try_parse(struct slice text, size_t flags, json_t **out, json_error_t *fault,
                              struct err *err);
+
+/* In place of json_pack, for a format with "s*": there json_pack takes a failed allocation for an
+ * absent string, and leaves the member out. */
+MUST_USE json_t *json_pack_whole(const char *format, ...);

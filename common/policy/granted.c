@@ -18,6 +18,8 @@ bool granted_parse(const json_t *token, struct arena *arena, struct granted *out
         struct granted_rules *item = &out->items[out->count];
         const char *secret_id = NULL;
 
+        if (!json_is_object(object))
+            return fail(err, &ERR_INVALID, "each of 'granted' must be an object");
         if (!json_get_string(object, "secret_id", &secret_id, err) ||
             !rules_parse(object, "allow", arena, &item->allow, err))
             return false;

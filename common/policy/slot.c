@@ -1,5 +1,7 @@
 #include "common/policy/slot.h"
 
+#include "common/json_memory.h"
+
 #define SLOT_TEXT_MAX_LEN 256
 
 static const char *const type_names[] = { "header", "basic", "query", "path", "field", NULL };
@@ -126,8 +128,8 @@ bool slot_parse(const json_t *object, struct arena *arena, struct slot *out, str
 json_t *slot_to_json(const struct slot *slot)
 {
     const char *name = slot->name.len ? (const char *)slot->name.ptr : NULL;
-    return json_pack("{ss ss* ss}", "type", type_names[slot->type], "name", name, "template",
-                     slot->template);
+    return json_pack_whole("{ss ss* ss}", "type", type_names[slot->type], "name", name, "template",
+                           slot->template);
 }
 
 static bool refuse_value(const struct slot *slot, const char *fault, struct err *err)
