@@ -9,6 +9,7 @@
 #include "broker/redact.h"
 #include "broker/stubs.h"
 #include "common/environment.h"
+#include "common/json_memory.h"
 #include "common/policy/decide.h"
 #include "common/policy/shape.h"
 #include "store/grant.h"
@@ -43,7 +44,7 @@ static bool new_token(struct call *call, struct store_txn *txn, const struct hol
             return false;
     }
     /* clang-format off */
-    *out = json_pack("{so so so ss ss ss? ss* sO* sI si}",
+    *out = json_pack_whole("{so so so ss ss ss? ss* sO* sI si}",
         "scope_ids", holdings_scope_values(holdings, "id"),
         "scopes", holdings_scope_values(holdings, "name"),
         "allow", rules_to_json(&allow, RULE_AS_OBJECT),

@@ -6,6 +6,7 @@
 
 #include "broker/api/family_policy.h"
 #include "common/approval.h"
+#include "common/json_memory.h"
 #include "common/minting.h"
 
 #define NAME_STEM_MAX_LEN 48
@@ -308,16 +309,16 @@ static json_t *with_new_scope(const struct refused *refused, const char *rule)
     OWNED(buf_free) struct buf hint = BUF(KIB);
     const struct secret *secret = refused->secret;
     OWNED(json_release)
-    json_t *scope = json_pack("{ss ss ss* s[s]}", "id", "scp_new", "name", "new", "secret_id",
-                              secret ? secret->id : NULL, "allow", rule);
+    json_t *scope = json_pack_whole("{ss ss ss* s[s]}", "id", "scp_new", "name", "new", "secret_id",
+                                    secret ? secret->id : NULL, "allow", rule);
     const char *name = scope && helps(refused, scope) ? name_new_scope(refused, rule) : NULL;
 
     if (!name)
         return json_null();
 
     json_t *command =
-        json_pack("[ssss s*s* ss]", "locum", "scope", "add", name, secret ? "--secret" : NULL,
-                  secret ? secret->name : NULL, "--allow", rule);
+        json_pack_whole("[ssss s*s* ss]", "locum", "scope", "add", name, secret ? "--secret" : NULL,
+                        secret ? secret->name : NULL, "--allow", rule);
     const char *advice = secret ? keep_narrowing(refused->narrowed, &command, &hint)
                                 : suggest_downloads(refused, &hint);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "broker/console/site.h"
+#include "common/json_memory.h"
 #include "common/policy/shape.h"
 
 #define LINK_LIFE_MS (5 * MINUTE_MS)
@@ -34,9 +35,9 @@ static bool audit_session(struct call *call, struct store_txn *txn, const char *
                           struct err *err)
 {
     return call_audit(call, txn, type,
-                      json_pack("{ss ss ss so ss*}", "session_id", session->id, "holder",
-                                session->name, "role", session->role, "expires_at",
-                                time_json(session->expires_at_ms), key, how),
+                      json_pack_whole("{ss ss ss so ss*}", "session_id", session->id, "holder",
+                                      session->name, "role", session->role, "expires_at",
+                                      time_json(session->expires_at_ms), key, how),
                       err);
 }
 

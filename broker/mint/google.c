@@ -3,6 +3,7 @@
 #include "broker/mint/minter.h"
 #include "broker/mint/oauth.h"
 #include "broker/mint/token_answer.h"
+#include "common/json_memory.h"
 #include "common/policy/narrowing.h"
 
 #define GRANT "grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer&assertion="
@@ -15,10 +16,10 @@ static json_t *make_claims(const struct mint_order *order, int64_t skew_ms)
     json_int_t issued_at = jwt_issued_at(skew_ms);
 
     oauth_write_scopes(order, &words);
-    return json_pack("{ss ss* ss ss sI sI}", "iss", secret_setting(secret, "client_email"), "sub",
-                     secret_setting(secret, "subject"), "aud", secret_setting(secret, "token_url"),
-                     "scope", buf_string(&words), "iat", issued_at, "exp",
-                     issued_at + ASSERTION_SECONDS);
+    return json_pack_whole("{ss ss* ss ss sI sI}", "iss", secret_setting(secret, "client_email"),
+                           "sub", secret_setting(secret, "subject"), "aud",
+                           secret_setting(secret, "token_url"), "scope", buf_string(&words), "iat",
+                           issued_at, "exp", issued_at + ASSERTION_SECONDS);
 }
 
 static bool present(const struct mint_order *order, int64_t skew_ms, struct fetch_answer *answer,

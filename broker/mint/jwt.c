@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/encoding.h"
+#include "common/json_memory.h"
 #include "common/x509.h"
 
 #define MAX_BITS 8192
@@ -34,7 +35,7 @@ bool jwt_sign(struct slice pem, const char *key_id, const json_t *claims, struct
               struct err *err)
 {
     OWNED(json_release)
-    json_t *header = json_pack("{ss ss ss*}", "alg", "RS256", "typ", "JWT", "kid", key_id);
+    json_t *header = json_pack_whole("{ss ss ss*}", "alg", "RS256", "typ", "JWT", "kid", key_id);
     OWNED(digest_free) EVP_MD_CTX *digest = EVP_MD_CTX_new();
     OWNED(cert_key_free) EVP_PKEY *key = NULL;
     uint8_t signature[MAX_BITS / 8];

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "broker/document.h"
+#include "common/json_memory.h"
 
 #define CODE_FLOW_LIFETIME_MS (15 * MINUTE_MS)
 #define DEVICE_FLOW_MAX_LIFETIME_MS HOUR_MS
@@ -151,8 +152,9 @@ static bool code_fields(const struct secret *secret, const json_t *kept, const j
         return fail(err, &ERR_INVALID, "the code is longer than %zu bytes", SECRET_VALUE_MAX_LEN);
     if (strcmp(state, issued) != 0)
         return fail(err, &ERR_INVALID, "that code is from another login");
-    *out = json_pack("{ss ss ss*}", "grant_type", "authorization_code", "code", code, "state",
-                     json_is_true(json_object_get(secret->mint, "send_state")) ? state : NULL);
+    *out =
+        json_pack_whole("{ss ss ss*}", "grant_type", "authorization_code", "code", code, "state",
+                        json_is_true(json_object_get(secret->mint, "send_state")) ? state : NULL);
     return *out ? document_copy(*out, kept, KEYS("redirect_uri", "code_verifier"), err)
                 : fail_memory(err);
 }

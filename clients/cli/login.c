@@ -6,6 +6,7 @@
 #include "clients/login/receiver.h"
 #include "clients/output.h"
 #include "common/clock.h"
+#include "common/json_memory.h"
 
 #define SECRETS "/v1/secrets"
 #define DEFAULT_REDIRECT_URI "http://127.0.0.1/callback"
@@ -38,7 +39,7 @@ static int64_t duration_of(const json_t *object, const char *key)
 /* redirect_uri may be NULL. */
 static bool start(struct login *login, const char *redirect_uri, struct err *err)
 {
-    OWNED(json_release) json_t *request = json_pack("{ss*}", "redirect_uri", redirect_uri);
+    OWNED(json_release) json_t *request = json_pack_whole("{ss*}", "redirect_uri", redirect_uri);
 
     if (!request)
         return fail_memory(err);
@@ -62,8 +63,8 @@ static bool invite(const struct login *login, const char *then, struct err *err)
     const char *url = text_of(login->started, "url");
     const char *user_code = text_of(login->started, "user_code");
     OWNED(json_release)
-    json_t *line = json_pack("{ss ss ss*}", "status", "pending", "url", url, "user_code",
-                             user_code[0] ? user_code : NULL);
+    json_t *line = json_pack_whole("{ss ss ss*}", "status", "pending", "url", url, "user_code",
+                                   user_code[0] ? user_code : NULL);
 
     if (!line)
         return fail_memory(err);

@@ -7,6 +7,7 @@
 #include "clients/cli/table.h"
 #include "clients/output.h"
 #include "common/id.h"
+#include "common/json_memory.h"
 
 #define CALL_TIMEOUT_MS 2000
 #define PAGE_SIZE 1000
@@ -79,7 +80,7 @@ static void add_name(const char *name, const char *note, json_t **names)
 static json_t *fetch_list(const struct api *api, const struct name_kind *kind)
 {
     OWNED(json_release)
-    json_t *query = json_pack("{s:i, s:s*}", "limit", PAGE_SIZE, "state", kind->state);
+    json_t *query = json_pack_whole("{s:i, s:s*}", "limit", PAGE_SIZE, "state", kind->state);
     OWNED(json_release) json_t *names = json_array();
     struct err ignored;
 
