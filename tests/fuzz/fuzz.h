@@ -3,9 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/slice.h"
+#include "common/err.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : give_up(#condition, __LINE__))
+
+/* For a call that fills err. */
+#define REQUIRE_OK(condition, err) ((condition) ? (void)0 : give_up((err)->message, __LINE__))
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
