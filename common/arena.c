@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdalign.h>
 
+#include "common/locked.h"
 #include "common/spares.h"
 
 #define BLOCK_SIZE (2 * KIB)
@@ -28,7 +29,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
         /* Doubling lets a reused arena settle on one block. */
         size_t wanted = block ? size_min(block->size * 2, KEPT_BLOCK_MAX) : BLOCK_SIZE;
         wanted = size_max(wanted, len);
-        block = spare_take(sizeof(*block) + wanted);
+        block = (arena->is_locked ? locked_take : spare_take)(sizeof(*block) + wanted);
         if (!block)
             return NULL;
         block->size = wanted;
@@ -61,7 +62,10 @@ void arena_free(struct arena *arena)
     while (arena->blocks) {
         struct arena_block *block = arena->blocks;
         arena->blocks = block->older;
-        spare_give(block, sizeof(*block) + block->size, sizeof(*block) + block->used);
+        if (arena->is_locked)
+            locked_give(block, sizeof(*block) + block->size);
+        else
+            spare_give(block, sizeof(*block) + block->size, sizeof(*block) + block->used);
     }
 }
 

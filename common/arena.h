@@ -5,6 +5,7 @@
 /* Zeroed, it is empty. */
 struct arena {
     struct arena_block *blocks;
+    bool is_locked; /* set while it is empty, for secrets that stay: see common/locked.h */
 };
 
 /* Zeroed room for count items, or NULL. */

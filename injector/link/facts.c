@@ -143,6 +143,7 @@ static bool read_secret(const json_t *object, struct fact *fact, struct err *err
 
     if (!secret_parse(json_object_get(object, "definition"), &fact->secret, err))
         return false;
+    fact->arena.is_locked = true;
     fact->is_minted = secret_is_minted(fact->secret);
     if (!fact->is_minted && !read_values(values, fact, fact->values, err))
         return false;

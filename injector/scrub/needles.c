@@ -254,6 +254,7 @@ struct needles *needles_make(const struct slice *values, size_t count)
     if (!needles)
         return NULL;
     needles->shortest = SIZE_MAX;
+    needles->arena.is_locked = true;
     needles->items = arena_alloc(&needles->arena, count, FORMS_PER_VALUE * sizeof(struct needle));
 
     bool ok = needles->items != NULL;
