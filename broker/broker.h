@@ -18,6 +18,7 @@ struct broker {
     char local_proxy_url[BROKER_URL_SIZE]; /* without TLS; empty unless the proxy port has it */
     char api_url[BROKER_URL_SIZE];         /* empty without TCP */
     char link_url[BROKER_URL_SIZE];        /* empty unless remote injectors can join */
+    char metrics_url[BROKER_URL_SIZE];     /* empty without metrics */
     struct store *store;
     struct lease *lease;
     struct ca_watch *ca_watch;
@@ -25,6 +26,7 @@ struct broker {
     struct engine *engine;
     struct admission *admission;
     struct monitor *monitor;
-    struct keeper keeper; /* has a lock of its own */
+    struct keeper keeper;       /* has a lock of its own */
+    atomic_uint injector_lacks; /* the safeguards that its own injector last said it lacks */
     atomic_bool draining;
 };

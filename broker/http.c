@@ -410,6 +410,10 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
 {
     struct http_server *server = calloc(1, sizeof(*server));
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
+    struct MHD_OptionItem port[] = {
+        { MHD_OPTION_LISTEN_SOCKET, *listener, NULL },
+        { MHD_OPTION_END, 0, NULL },
+    };
     struct MHD_OptionItem tls[] = {
         { MHD_OPTION_HTTPS_MEM_CERT, 0, (char *)options->tls_cert },
         { MHD_OPTION_HTTPS_MEM_KEY, 0, (char *)options->tls_key },
@@ -417,6 +421,8 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
         { MHD_OPTION_END, 0, NULL },
     };
 
+    flags |= options->tls_cert ? MHD_USE_TLS : 0;
+    flags |= *listener < 0 ? MHD_USE_NO_LISTEN_SOCKET : 0;
     *out = NULL;
     if (!server) {
         fd_close(listener);
@@ -427,8 +433,8 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
     server->strangers = STRANGERS_INIT;
     /* clang-format off */
     server->daemon = MHD_start_daemon(
-        flags | (options->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, server,
-        MHD_OPTION_LISTEN_SOCKET, *listener,
+        flags, 0, NULL, NULL, on_request, server,
+        MHD_OPTION_ARRAY, *listener >= 0 ? port : &port[1],
         MHD_OPTION_CONNECTION_LIMIT, options->connection_limit,
         MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEAD_LIMIT,
@@ -445,6 +451,14 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
     }
     *out = server;
     return true;
+}
+
+void http_adopt(struct http_server *server, int fd)
+{
+    const struct sockaddr unnamed = { .sa_family = AF_UNIX };
+
+    if (MHD_add_connection(server->daemon, fd, &unnamed, sizeof(unnamed)) != MHD_YES)
+        log_line(LOG_DEBUG, "the %s server could not take a connection", server->options.name);
 }
 
 bool http_stopping(const struct http_request *request)

@@ -60,9 +60,13 @@ struct http_options {
     void *context;
 };
 
-/* Takes *listener, whatever the result. Caller owns *out. */
+/* Takes *listener, whatever the result; it is -1 for a server that only adopts.
+ * Caller owns *out. */
 MUST_USE bool http_start(const struct http_options *options, int *listener,
                          struct http_server **out, struct err *err);
+
+/* Takes fd, a Unix socket that is connected, as if it had accepted it. Any thread. */
+void http_adopt(struct http_server *server, int fd);
 
 /* Takes no more connections, and refuses requests that have not yet begun. Once only. */
 void http_close_port(struct http_server *server);

@@ -36,7 +36,7 @@ struct lease {
     uint64_t generation;  /* rises when the own injector exits */
 
     struct {
-        char key[LINK_KEY_LEN + 1];
+        uint8_t key_digest[crypto_hash_sha256_BYTES]; /* zero, which no key has, if none runs */
         struct injector_id id;
         pid_t pid;
         uint64_t asks;
@@ -109,7 +109,7 @@ void lease_admit(struct lease *lease, char key[LINK_KEY_LEN + 1])
     sodium_bin2hex(key, LINK_KEY_LEN + 1, bytes, sizeof(bytes));
     sodium_memzero(bytes, sizeof(bytes));
     condvar_lock(&lease->state);
-    memcpy(lease->own.key, key, LINK_KEY_LEN + 1);
+    crypto_hash_sha256(lease->own.key_digest, (const uint8_t *)key, LINK_KEY_LEN);
     lease->own.id = (struct injector_id){ .name = OWN_INJECTOR_NAME };
     id_generate("inj", lease->own.id.instance);
     condvar_unlock(&lease->state);
@@ -140,9 +140,11 @@ void lease_dismiss(struct lease *lease, const char *why)
 
 bool lease_admits(struct lease *lease, struct slice key, struct injector_id *id)
 {
+    uint8_t digest[sizeof(lease->own.key_digest)];
+
+    crypto_hash_sha256(digest, key.ptr, key.len);
     condvar_lock(&lease->state);
-    bool admitted = lease->own.key[0] && key.len == LINK_KEY_LEN &&
-                    sodium_memcmp(key.ptr, lease->own.key, LINK_KEY_LEN) == 0;
+    bool admitted = sodium_memcmp(digest, lease->own.key_digest, sizeof(digest)) == 0;
     *id = lease->own.id;
     condvar_unlock(&lease->state);
     return admitted;

@@ -12,6 +12,7 @@
 #include "broker/mint/engine.h"
 #include "broker/reach.h"
 #include "common/clock.h"
+#include "common/safeguards.h"
 #include "store/audit.h"
 #include "store/grant.h"
 
@@ -79,8 +80,9 @@ static bool hello(struct link_call *call, struct err *err)
                           err);
     /* clang-format off */
     return http_reply(call->response, json_pack(
-        "{s:I, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:{s:s?, s:s?}, s:o, s:o, s:o}",
+        "{s:I, s:b, s:s, s:I, s:I, s:{s:I, s:I, s:I, s:I}, s:{s:s?, s:s?}, s:o, s:o, s:o}",
         "threads", (json_int_t)config->injector.threads,
+        "require_confinement", config->injector.requires_confinement,
         "log_level", log_level_name(config->log_level),
         "spool_limit", (json_int_t)config->injector.spool_limit_mb * (json_int_t)MIB,
         "drain_ms", (json_int_t)config->shutdown.drain_ms,
@@ -117,6 +119,8 @@ static bool lease(struct link_call *call, struct err *err)
                                   .version = call->caller->enrolment ? "" : LOCUM_VERSION };
     json_t *answer = NULL;
 
+    if (!call->caller->enrolment)
+        call->broker->injector_lacks = safeguards_from_json(json_object_get(call->body, "lacks"));
     return json_get_int(call->body, "applied", 0, INT64_MAX, &report.applied, err) &&
            json_get_int(call->body, "flushed", 0, INT64_MAX, &report.flushed, err) &&
            json_get_bool(call->body, "wait", &report.may_wait, err) &&

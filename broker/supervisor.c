@@ -93,14 +93,15 @@ static bool spawn_injector(struct supervisor *supervisor, int input, struct err 
     const struct {
         const char *flag;
         int fd;
-    } offers[] = { { "--listen-fd", supervisor->listener },
-                   { "--run-fd", supervisor->run_listener },
+    } offers[] = { { "--listen-fd", supervisor->ports->proxy },
+                   { "--run-fd", supervisor->ports->runs },
+                   { "--link-fd", supervisor->link },
                    { "--metrics-fd", supervisor->metrics_ends[1] },
-                   { "--local-fd", supervisor->local_listener } };
-    static const char *const numbers[COUNT(offers)] = { "3", "4", "5", "6" };
-    const char *argv[8 + 2 * COUNT(offers)] = { supervisor->program, "--link", paths->link_socket };
+                   { "--local-fd", supervisor->ports->local_proxy } };
+    static const char *const numbers[COUNT(offers)] = { "3", "4", "5", "6", "7" };
+    const char *argv[6 + 2 * COUNT(offers)] = { supervisor->program };
     int sockets[COUNT(offers)];
-    size_t argc = 3, socket_count = 0;
+    size_t argc = 1, socket_count = 0;
 
     for (size_t i = 0; i < COUNT(offers); i++) {
         if (offers[i].fd < 0)

@@ -1,14 +1,13 @@
 /* broker/supervisor.h: starting, watching and restarting the injector, on the main thread. */
 #pragma once
-#include "broker/broker.h"
+#include "broker/ports.h"
 
 struct supervisor {
     struct broker *broker;
     char *program;
-    int listener;        /* the proxy port, which outlives each injector */
-    int local_listener;  /* as does the one without TLS, if there are two */
-    int run_listener;    /* and so does the run socket */
-    int metrics_ends[2]; /* the broker's and the injector's, likewise; -1 without metrics */
+    const struct ports *ports;
+    int link;            /* borrowed: the injector's end of the link's channel */
+    int metrics_ends[2]; /* the broker's and the injector's; -1 without metrics */
     int lifeline;        /* the injector's standard input: it exits when this closes */
     pid_t pid;           /* 0 while none runs */
     int64_t started_ms, backoff_ms, restart_at_ms;
@@ -18,11 +17,7 @@ struct supervisor {
 };
 
 #define SUPERVISOR_INIT                                                                            \
-    ((struct supervisor){ .listener = -1,                                                          \
-                          .local_listener = -1,                                                    \
-                          .run_listener = -1,                                                      \
-                          .metrics_ends = { -1, -1 },                                              \
-                          .lifeline = -1 })
+    ((struct supervisor){ .link = -1, .metrics_ends = { -1, -1 }, .lifeline = -1 })
 
 /* Call before starting threads, which inherit the mask: signals are then taken only here. */
 void supervisor_block_signals(void);

@@ -142,8 +142,9 @@ static bool read_injector_tls(const struct reader *reader, const json_t *section
 
 static bool read_injector(const struct reader *reader, const json_t *section, struct err *err)
 {
-    const char *const *keys = KEYS("listen", "advertise_url", "allow_remote_plaintext", "tls",
-                                   "threads", "lease", "spool_limit_mb", "timeouts", "limits");
+    const char *const *keys =
+        KEYS("listen", "advertise_url", "allow_remote_plaintext", "tls", "threads", "lease",
+             "spool_limit_mb", "timeouts", "limits", "require_confinement");
     struct config *config = reader->config;
     bool remote = false;
 
@@ -156,6 +157,8 @@ static bool read_injector(const struct reader *reader, const json_t *section, st
         !get_advertise_url(config, section, "http://172.17.0.1:8642",
                            &config->injector.advertise_url, err) ||
         !json_get_bool(section, "allow_remote_plaintext", &remote, err) ||
+        !json_get_bool(section, "require_confinement", &config->injector.requires_confinement,
+                       err) ||
         !json_get_int(section, "threads", 1, 64, &config->injector.threads, err) ||
         !config_get_duration(section, "lease", 200, HOUR_MS, &config->injector.lease_ms, err) ||
         !json_get_int(section, "spool_limit_mb", 1, 65536, &config->injector.spool_limit_mb, err) ||

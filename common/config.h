@@ -24,6 +24,7 @@ struct config {
         const char *advertise_url;        /* NULL: none; has no final slash */
         const char *cert_file, *key_file; /* both NULL without TLS */
         struct address local_listen; /* no setting: a port without TLS, once a broker binds one */
+        bool requires_confinement;
         int64_t threads, lease_ms, spool_limit_mb;
         int64_t connect_ms, first_byte_ms, idle_ms, header_ms;
         struct config_limits limits;

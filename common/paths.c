@@ -117,13 +117,12 @@ bool paths_find(struct paths *out, struct err *err)
     out->ca_file = join(arena, out->state_dir, "ca.pem");
     out->log_file = join(arena, out->state_dir, "locum.log");
     out->admin_socket = join(arena, out->run_dir, "admin.sock");
-    out->link_socket = join(arena, out->run_dir, "link.sock");
     out->run_socket = join(arena, out->run_dir, "run.sock");
     out->lock_file = join(arena, out->run_dir, "lock");
 
     if (out->config_file && out->key_file && out->store_file && out->spool_dir && out->ca_file &&
-        out->log_file && out->admin_socket && out->link_socket && out->run_socket &&
-        out->lock_file && out->open_runs_dir)
+        out->log_file && out->admin_socket && out->run_socket && out->lock_file &&
+        out->open_runs_dir)
         return true;
     err_set(err, &ERR_INVALID, "there is no home folder, or its path is too long");
     return fail_hint(err, "Set LOCUM_HOME to a folder for Locum's files.");

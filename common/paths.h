@@ -16,7 +16,7 @@ struct paths {
     const char *config_dir, *config_file, *key_file;
     const char *data_dir, *store_file, *spool_dir, *open_runs_dir;
     const char *state_dir, *ca_file, *log_file;
-    const char *run_dir, *admin_socket, *link_socket, *run_socket, *lock_file;
+    const char *run_dir, *admin_socket, *run_socket, *lock_file;
     struct arena arena;
 };
 

@@ -1,8 +1,10 @@
 #include "common/port.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 
 #define RETRY_MS 10
 
@@ -37,4 +39,13 @@ bool claim_port(struct address *address, int64_t patience_ms, int *out, struct e
             return fail_hint(err, "Choose another address; port 0 picks a free port.");
         clock_sleep_ms(RETRY_MS);
     }
+}
+
+void raise_file_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) != 0)
+        log_line(LOG_WARNING, "cannot raise the limit on open files");
 }

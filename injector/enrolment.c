@@ -9,10 +9,10 @@
 #include "common/id.h"
 #include "common/policy/shape.h"
 #include "common/textfile.h"
+#include "injector/link/client.h"
 
 #define KEY_SHAPE "lci_{alnum:40}"
 #define KEY_MIN_LEN 32
-#define KEY_MAX_LEN 255
 #define FILE_MAX_SIZE (4 * KIB)
 
 static bool is_blank(uint8_t c)
@@ -31,7 +31,7 @@ static struct slice without_blank_ends(struct slice text)
 
 static bool could_be_key(struct slice text)
 {
-    bool ok = text.len >= KEY_MIN_LEN && text.len <= KEY_MAX_LEN;
+    bool ok = text.len >= KEY_MIN_LEN && text.len <= LINK_KEY_MAX_LEN;
 
     for (size_t i = 0; ok && i < text.len; i++)
         ok = ascii_is_alnum(text.ptr[i]) || ascii_in(text.ptr[i], "-._~+/=");
@@ -52,10 +52,10 @@ bool enrolment_read_key(const char *path, struct buf *out, struct err *err)
     if (!could_be_key(key)) {
         err_set(err, &ERR_INVALID,
                 "join.key_file: %s must be one line of %d to %d characters, as in base64 or hex",
-                path, KEY_MIN_LEN, KEY_MAX_LEN);
+                path, KEY_MIN_LEN, LINK_KEY_MAX_LEN);
         return fail_hint(err, "Move it away, and `locum-injector --enrol NAME` makes a new key.");
     }
-    *out = BUF(KEY_MAX_LEN + 1);
+    *out = BUF(LINK_KEY_MAX_LEN + 1);
     buf_add(out, key);
     return buf_string(out) || fail_memory(err);
 }

@@ -4,10 +4,17 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/notify.h"
+#include "common/instrumented.h"
+#include "common/key_heap.h"
+#include "common/safeguards.h"
+#include "common/tls_files.h"
+#include "injector/confine/confine.h"
 #include "injector/health.h"
 #include "injector/process.h"
+#include "injector/resolver.h"
 
+#define KEY_HEAP_LEAST (4 * MIB)
+#define KEY_HEAP_MOST (32 * MIB)
 #define SYNC_EVERY_MS 500
 #define DRAIN_POLL_MS 64
 
@@ -19,17 +26,54 @@ static void spread(void *context, const struct news *news)
         worker_apply(injector->workers[i], news);
 }
 
-static bool start_services(struct injector *injector, struct err *err)
+static bool equip_port(struct injector *injector, struct err *err)
+{
+    const struct settings *settings = &injector->services.settings;
+    OWNED(tls_files_free) struct tls_files files = { 0 };
+
+    if (!settings->cert_file)
+        return true;
+    if (!tls_files_read(settings->cert_file, settings->key_file, &files, err) ||
+        !tls_equip_port(&injector->services.tls, &files, err))
+        return fail_context(err, "injector");
+    injector->port_cert_expires_at_ms = cert_pem_expiry(buf_slice(&files.chain));
+    return true;
+}
+
+bool injector_prepare(struct injector *injector, struct err *err)
 {
     struct services *services = &injector->services;
     const struct settings *settings = &services->settings;
 
-    if (!tls_init(&services->tls, &settings->egress, err) ||
-        (settings->cert_file &&
-         !tls_equip_port(&services->tls, settings->cert_file, settings->key_file, err)) ||
-        !authority_make(&services->authority, err) ||
-        !spool_open(injector->spool_folder, settings->spool_limit, &services->spool, err) ||
-        !shipper_start(&injector->target, services->spool, &services->shipper, err) ||
+    key_heap_start(KEY_HEAP_LEAST, KEY_HEAP_MOST);
+    return tls_init(&services->tls, &settings->egress, err) && equip_port(injector, err) &&
+           authority_make(&services->authority, err) &&
+           spool_open(injector->spool_folder, settings->spool_limit, &services->spool, err);
+}
+
+bool injector_confine(const struct injector *injector, struct err *err)
+{
+    const enum safeguard walls[] = { SAFEGUARD_LANDLOCK, SAFEGUARD_SECCOMP };
+    bool is_confined = !IS_INSTRUMENTED;
+
+    if (!confine(CONFINED_INJECTOR, err))
+        return false;
+    for (size_t i = 0; i < COUNT(walls); i++) {
+        if (injector->resolver_lacks & walls[i])
+            safeguard_note_lack(walls[i], "in its resolver");
+        is_confined &= !(safeguards_lacking() & walls[i]);
+    }
+    if (is_confined || !injector->services.settings.requires_confinement)
+        return true;
+    err_set(err, &ERR_NOT_SUPPORTED, "injector.require_confinement is set, and it is not confined");
+    return fail_hint(err, "docs/confinement.md says what the system must allow.");
+}
+
+static bool start_services(struct injector *injector, struct err *err)
+{
+    struct services *services = &injector->services;
+
+    if (!shipper_start(&injector->target, services->spool, &services->shipper, err) ||
         !link_lanes_start(&injector->target, &services->lanes, err))
         return false;
     const struct lease_setup setup = { &injector->target, services->authority, services->shipper,
@@ -62,9 +106,10 @@ static bool start_workers(struct injector *injector, struct err *err)
 
 static bool start_monitor(struct injector *injector, struct err *err)
 {
-    const struct monitor_setup setup = { &injector->services, injector->workers,
-                                         injector->worker_count, injector->metrics_listen_fd,
-                                         injector->metrics_broker_fd };
+    const struct monitor_setup setup = {
+        &injector->services,         injector->workers,           injector->worker_count,
+        injector->metrics_listen_fd, injector->metrics_broker_fd, injector->port_cert_expires_at_ms
+    };
 
     return (setup.listen_fd < 0 && setup.broker_fd < 0) ||
            monitor_start(&setup, &injector->monitor, err);
@@ -78,11 +123,16 @@ bool injector_start(struct injector *injector, struct err *err)
 
 static void wait_then_sync(struct injector *injector, int64_t wait_ms)
 {
-    struct pollfd broker = { .fd = injector->broker_fd, .events = POLLIN };
+    struct pollfd lifelines[] = { { .fd = injector->broker_fd, .events = POLLIN },
+                                  { .fd = resolver_lifeline(), .events = POLLIN } };
 
-    /* The broker has died. Its successor needs the port, and will find the spool. */
-    if (process_wait(&broker, 1, wait_ms) > 0)
+    /* If the broker has died, its successor needs the port, and will find the spool. A confined
+     * process cannot start another resolver, so that too takes a new injector. */
+    if (process_wait(lifelines, COUNT(lifelines), wait_ms) > 0) {
+        if (lifelines[1].revents)
+            log_line(LOG_ERROR, "the resolver has died, so the injector must be started again");
         _exit(EXIT_FAILURE);
+    }
     spool_sync(injector->services.spool);
 }
 
@@ -136,10 +186,8 @@ void injector_serve(struct injector *injector)
     while (!process_is_asked_to_stop())
         wait_then_sync(injector, SYNC_EVERY_MS);
     health_begin_stopping();
-    if (injector->broker_fd < 0) {
+    if (injector->broker_fd < 0)
         log_line(LOG_INFO, "stopping");
-        notify_manager(NOTIFY_STOPPING);
-    }
     linger(injector);
     if (!is_hurried(injector))
         drain(injector);

@@ -14,20 +14,31 @@ struct injector {
     int metrics_listen_fd, metrics_broker_fd; /* see monitor.h */
     struct services services;
 
+    unsigned resolver_lacks; /* as resolver_start gave it */
+    int64_t port_cert_expires_at_ms;
     struct worker **workers;
     size_t worker_count;
     struct monitor *monitor;
 };
 
 #define INJECTOR_INIT                                                                              \
-    ((struct injector){ .listen_fd = -1,                                                           \
+    ((struct injector){ .target.channel = -1,                                                      \
+                        .listen_fd = -1,                                                           \
                         .run_fd = -1,                                                              \
                         .local_fd = -1,                                                            \
                         .broker_fd = -1,                                                           \
                         .metrics_listen_fd = -1,                                                   \
                         .metrics_broker_fd = -1 })
 
-/* Returns once it takes connections. Call injector_stop whatever the result. */
+/* It starts in three steps. Call injector_stop whatever their results. */
+
+/* Reads and opens all the files that it will need. */
+MUST_USE bool injector_prepare(struct injector *injector, struct err *err);
+
+/* Before any thread starts. From here on it can open no file but a root certificate. */
+MUST_USE bool injector_confine(const struct injector *injector, struct err *err);
+
+/* Returns once it takes connections. */
 MUST_USE bool injector_start(struct injector *injector, struct err *err);
 
 /* Returns when a signal says to stop; after SIGTERM, once it has drained. It closes the ports. */

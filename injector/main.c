@@ -63,8 +63,7 @@ static bool take_option(int option, struct arguments *arguments, struct injector
         arguments->enrol = optarg;
         return true;
     case 'l':
-        injector->target.socket_path = optarg;
-        return true;
+        return parse_fd(optarg, &injector->target.channel);
     case 's':
         injector->spool_folder = optarg;
         return true;
@@ -92,7 +91,7 @@ static bool parse_arguments(int argc, char **argv, struct arguments *arguments,
         { "enrol", required_argument, NULL, 'e' },
         { "enroll", required_argument, NULL, 'e' },
         /* The rest are for a broker to give. */
-        { "link", required_argument, NULL, 'l' },
+        { "link-fd", required_argument, NULL, 'l' },
         { "listen-fd", required_argument, NULL, 'f' },
         { "local-fd", required_argument, NULL, 'p' },
         { "run-fd", required_argument, NULL, 'r' },
@@ -108,7 +107,7 @@ static bool parse_arguments(int argc, char **argv, struct arguments *arguments,
     }
     int given = (injector->listen_fd >= 0) + (injector->run_fd >= 0) + !!injector->spool_folder;
     return optind == argc &&
-           (injector->target.socket_path ? given == 3 && !arguments->enrol : given == 0);
+           (injector->target.channel >= 0 ? given == 3 && !arguments->enrol : given == 0);
 }
 
 static bool run_from_config(const struct arguments *arguments, struct injector *injector,
@@ -143,8 +142,8 @@ int main(int argc, char **argv)
     bool ok = process_prepare(&err);
     if (ok) {
         id_generate("inj", injector.target.instance);
-        ok = injector.target.socket_path ? supervised_run(&injector, &err)
-                                         : run_from_config(&arguments, &injector, &err);
+        ok = injector.target.channel >= 0 ? supervised_run(&injector, &err)
+                                          : run_from_config(&arguments, &injector, &err);
         process_finish();
     }
     if (!ok)

@@ -6,21 +6,18 @@
 
 #include "common/clock.h"
 #include "common/monitoring.h"
-#include "common/textfile.h"
-#include "common/x509.h"
 #include "injector/health.h"
 #include "injector/http/h1.h"
 #include "injector/net/watch.h"
 #include "injector/thread.h"
 
 #define MAX_CONNECTIONS 64
-#define PEM_FILE_LIMIT (8 * MIB)
 #define HEADER_TIMEOUT_MS (10 * SECOND_MS)
 #define IDLE_TIMEOUT_MS (30 * SECOND_MS)
 
 struct monitor {
     struct monitor_setup setup;
-    int64_t started_at_ms, proxy_cert_expires_at_ms;
+    int64_t started_at_ms;
     struct loop loop;
     struct server server; /* of every connection */
     struct watch *listener, *broker;
@@ -65,7 +62,7 @@ static void write_metrics(const struct monitor *monitor, struct buf *out)
                  health_link_failures(), out);
     metric_describe(expiry, out);
     monitor_write_expiry(expiry, "intermediate", authority_expiry(services->authority), out);
-    monitor_write_expiry(expiry, "proxy", monitor->proxy_cert_expires_at_ms, out);
+    monitor_write_expiry(expiry, "proxy", monitor->setup.port_cert_expires_at_ms, out);
 }
 
 /* Returns the status. */
@@ -211,14 +208,6 @@ static void *run(void *argument)
     return NULL;
 }
 
-static int64_t expiry_in_file(const char *path)
-{
-    OWNED(buf_free) struct buf pem = BUF(PEM_FILE_LIMIT);
-    struct err ignored;
-
-    return path && textfile_read(path, &pem, &ignored) ? cert_pem_expiry(buf_slice(&pem)) : 0;
-}
-
 static bool start(struct monitor *monitor, struct err *err)
 {
     const struct monitor_setup *setup = &monitor->setup;
@@ -247,7 +236,6 @@ bool monitor_start(const struct monitor_setup *setup, struct monitor **out, stru
         return fail_memory(err);
     monitor->setup = *setup;
     monitor->started_at_ms = clock_wall_ms();
-    monitor->proxy_cert_expires_at_ms = expiry_in_file(setup->services->settings.cert_file);
     monitor->server =
         (struct server){ on_request, on_malformed, on_close, HEADER_TIMEOUT_MS, IDLE_TIMEOUT_MS };
     monitor->spare_fd = -1;

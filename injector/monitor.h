@@ -10,6 +10,7 @@ struct monitor_setup {
     size_t worker_count;
     int listen_fd; /* of metrics.listen */
     int broker_fd; /* on which the broker that started this injector asks for its metrics */
+    int64_t port_cert_expires_at_ms; /* 0 if the proxy port has no TLS */
 };
 
 struct monitor;

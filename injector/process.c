@@ -3,11 +3,10 @@
 #include <curl/curl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "common/clock.h"
 #include "common/harden.h"
-#include "common/log.h"
+#include "common/port.h"
 
 static volatile sig_atomic_t interrupted, terminated, terminated_again;
 
@@ -26,7 +25,6 @@ bool process_prepare(struct err *err)
 {
     const struct sigaction stop = { .sa_handler = on_stop_signal },
                            ignore = { .sa_handler = SIG_IGN };
-    struct rlimit files;
     sigset_t stopping;
 
     sigemptyset(&stopping);
@@ -34,12 +32,10 @@ bool process_prepare(struct err *err)
     sigaddset(&stopping, SIGINT);
     if (sigprocmask(SIG_BLOCK, &stopping, NULL) != 0 || sigaction(SIGTERM, &stop, NULL) != 0 ||
         sigaction(SIGINT, &stop, NULL) != 0 || sigaction(SIGPIPE, &ignore, NULL) != 0 ||
-        sigaction(SIGXFSZ, &ignore, NULL) != 0 || getrlimit(RLIMIT_NOFILE, &files) != 0)
+        sigaction(SIGXFSZ, &ignore, NULL) != 0)
         return fail_errno(err, "cannot set up the process");
-    files.rlim_cur = files.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &files) != 0)
-        log_line(LOG_WARNING, "cannot raise the limit on open files");
-    /* libuv looks names up on half of these threads, so one slow name need not stall the rest. */
+    raise_file_limit();
+    /* These threads wait for names, so one slow name need not stall the rest. */
     if (setenv("UV_THREADPOOL_SIZE", "32", 0) != 0)
         return fail_memory(err);
     if (!base_init() || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)

@@ -79,6 +79,7 @@ bool settings_parse(const json_t *hello, struct settings *out, struct err *err)
     if (!need_int(hello, "threads", MAX_THREADS, &threads, err) ||
         !need_int(hello, "spool_limit", INT64_MAX, &spool_limit, err) ||
         !json_need_string(hello, "log_level", &level, err) ||
+        !json_get_bool(hello, "require_confinement", &out->requires_confinement, err) ||
         !json_get_int(hello, "drain_ms", 0, MAX_TIMEOUT_MS, &out->drain_ms, err) ||
         !parse_timeouts(json_object_get(hello, "timeouts_ms"), &out->timeouts, err) ||
         !config_limits_parse(json_object_get(hello, "limits"), &limits, err) ||
@@ -109,6 +110,7 @@ void settings_from_config(const struct config *config, struct settings *out)
     *out = (struct settings){
         .threads = (size_t)config->injector.threads,
         .spool_limit = (size_t)config->injector.spool_limit_mb * MIB,
+        .requires_confinement = config->injector.requires_confinement,
         .log_level = config->log_level,
         .timeouts = { config->injector.connect_ms, config->injector.first_byte_ms,
                       config->injector.idle_ms, config->injector.header_ms },

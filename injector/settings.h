@@ -14,6 +14,7 @@ struct caps {
 
 struct settings {
     size_t threads, spool_limit;
+    bool requires_confinement;
     enum log_level log_level;
     struct timeouts timeouts;
     struct caps caps;

@@ -3,18 +3,19 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "injector/resolver.h"
 
 #define HELLO_TIMEOUT_MS (10 * SECOND_MS)
-#define KEY_SIZE 256
 
 /* A byte at a time, since the pipe stays open. */
-static bool read_key(char key[KEY_SIZE], struct err *err)
+static bool read_key(struct link_target *target, struct err *err)
 {
-    for (size_t len = 0; len < KEY_SIZE && read(STDIN_FILENO, &key[len], 1) == 1; len++) {
-        if (key[len] == '\n') {
-            key[len] = '\0';
-            return true;
-        }
+    OWNED(buf_free) struct buf key = BUF(LINK_KEY_MAX_LEN);
+
+    for (uint8_t byte = 0; buf_ok(&key) && read(STDIN_FILENO, &byte, 1) == 1;) {
+        if (byte == '\n')
+            return link_target_set_key(target, buf_slice(&key), err);
+        buf_add_byte(&key, byte);
     }
     return fail(err, &ERR_INVALID, "the link's key did not come on standard input");
 }
@@ -35,15 +36,15 @@ static bool fetch_settings(struct injector *injector, struct err *err)
 
 bool supervised_run(struct injector *injector, struct err *err)
 {
-    static char key[KEY_SIZE];
-
-    injector->target.key = key;
     injector->broker_fd = STDIN_FILENO;
 
-    bool ok = read_key(key, err) && fetch_settings(injector, err) && injector_start(injector, err);
+    bool ok = resolver_start(&injector->resolver_lacks, err) && read_key(&injector->target, err) &&
+              fetch_settings(injector, err) && injector_prepare(injector, err) &&
+              injector_confine(injector, err) && injector_start(injector, err);
     if (ok)
         injector_serve(injector);
     injector_stop(injector);
+    link_target_forget_key(&injector->target);
     settings_free(&injector->services.settings);
     return ok;
 }

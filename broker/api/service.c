@@ -7,6 +7,7 @@
 #include "broker/presets.h"
 #include "broker/redact.h"
 #include "broker/supervisor.h"
+#include "common/safeguards.h"
 
 static json_t *pids_of(const struct lease_status *injector)
 {
@@ -15,6 +16,15 @@ static json_t *pids_of(const struct lease_status *injector)
     if (injector->pid)
         json_append(&pids, json_integer(injector->pid));
     return pids;
+}
+
+static json_t *warnings_of(const struct broker *broker)
+{
+    json_t *warnings = json_array();
+
+    safeguards_warn(broker->injector_lacks, "injector", &warnings);
+    safeguards_warn(safeguards_lacking(), "broker", &warnings);
+    return warnings;
 }
 
 bool status_show(struct call *call, struct err *err)
@@ -34,7 +44,8 @@ bool status_show(struct call *call, struct err *err)
         "api_url", broker->api_url[0] ? broker->api_url : NULL, "ca_file",
         redact_to_json(slice_of(broker->paths.ca_file)), "pids", pids_of(&injector), "healthy",
         healthy, "problem", healthy ? json_null() : redact_to_json(slice_of(problem)));
-    if (json_object_set_new(status, "ca", ca_watch_view(broker->ca_watch)) != 0)
+    if (json_object_set_new(status, "ca", ca_watch_view(broker->ca_watch)) != 0 ||
+        json_object_set_new(status, "warnings", warnings_of(broker)) != 0)
         json_release(&status);
     if (broker->local_proxy_url[0] &&
         json_object_set_new(status, "local_proxy_url", json_string(broker->local_proxy_url)) != 0)

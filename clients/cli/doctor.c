@@ -67,6 +67,11 @@ static void judge_status(struct report *report, const struct api *api, const jso
     else
         report_add(report, VERDICT_OK, "daemon", "", "healthy, with its proxy at %s",
                    text_of(status, "proxy_url"));
+
+    const json_t *warnings = json_object_get(status, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        report_add(report, VERDICT_WARNING, "confinement", "", "%.*s",
+                   SLICE_ARG(json_slice(json_array_get(warnings, i))));
 }
 
 static void check_daemon(struct report *report)

@@ -55,6 +55,12 @@ static bool report_not_running(struct call *call, const struct api *api, struct 
     return true;
 }
 
+static void print_warnings(const json_t *warnings)
+{
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        print_line("Warning: %.*s", SLICE_ARG(json_slice(json_array_get(warnings, i))));
+}
+
 static bool handle_status(struct call *call, struct err *err)
 {
     OWNED(api_close) struct api api = { 0 };
@@ -72,6 +78,7 @@ static bool handle_status(struct call *call, struct err *err)
     if (!printed_as_json(call, status)) {
         print_line("Locum is running%s.", healthy ? "" : ", but is not healthy");
         print_fields(status_fields, status);
+        print_warnings(json_object_get(status, "warnings"));
     }
     return true;
 }

@@ -1,28 +1,20 @@
 #include "injector/link/brokers.h"
 
 #include "common/egress.h"
-#include "common/textfile.h"
-#include "common/x509.h"
-
-#define ROOTS_MAX_SIZE (4 * MIB)
+#include "common/tls_files.h"
 
 static bool read_roots(const char *path, struct buf *out, struct err *err)
 {
-    OWNED(cert_free) X509 *first = NULL;
-
-    if (!textfile_read(path, out, err))
-        return fail_context(err, "join.ca_file");
-    if (cert_from_pem(buf_slice(out), &first, err))
+    if (tls_certificates_read(path, out, err))
         return true;
-    err_set(err, &ERR_INVALID, "join.ca_file: %s holds no certificate in PEM", path);
-    return fail_hint(err, "Give the CA that signed the brokers' link certificates.");
+    err_set_hint(err, "Give the CA that signed the brokers' link certificates.");
+    return fail_context(err, "join.ca_file");
 }
 
 bool brokers_open(struct brokers *brokers, const struct join *join, struct err *err)
 {
-    *brokers = (struct brokers){ .join = join, .roots = BUF(ROOTS_MAX_SIZE) };
-    return (!join->ca_file || read_roots(join->ca_file, &brokers->roots, err)) &&
-           broker_ports_start(join, &brokers->ports, err);
+    *brokers = (struct brokers){ .join = join };
+    return !join->ca_file || read_roots(join->ca_file, &brokers->roots, err);
 }
 
 void brokers_close(struct brokers *brokers)

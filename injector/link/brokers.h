@@ -14,8 +14,8 @@ struct broker_choice {
 
 struct brokers {
     const struct join *join;
-    struct buf roots; /* PEM; empty for the system's */
-    struct broker_ports *ports;
+    struct buf roots;           /* PEM; empty for the system's */
+    struct broker_ports *ports; /* for the caller to start, since it has a thread */
     atomic_uint choice;
 };
 

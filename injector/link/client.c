@@ -1,13 +1,17 @@
 #include "injector/link/client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/locked.h"
 #include "common/minting.h"
 #include "injector/errors.h"
 #include "injector/health.h"
 #include "injector/link/transfer.h"
 
+#define LOGIN_PREFIX "Authorization: Bearer "
+#define LOGIN_SIZE (sizeof(LOGIN_PREFIX) + LINK_KEY_MAX_LEN)
 #define REQUEST_MAX_SIZE (4 * MIB)
 #define ANSWER_MAX_SIZE (256 * MIB) /* the catalog has every secret's definition */
 
@@ -19,7 +23,7 @@ static const char *const REPEATABLE_ROUTES[] = {
 };
 
 struct link_client {
-    struct brokers *brokers; /* NULL on the private socket */
+    struct brokers *brokers; /* NULL under a broker of its own */
     struct transfer *transfer;
     bool is_pinned;
     unsigned pinned_to;
@@ -31,6 +35,21 @@ enum result {
     NOT_RECEIVED, /* it has surely had no effect */
     LOST,         /* the broker or the way to it failed, at who knows which point */
 };
+
+bool link_target_set_key(struct link_target *target, struct slice key, struct err *err)
+{
+    target->login = locked_take(LOGIN_SIZE);
+    if (!target->login)
+        return fail_memory(err);
+    snprintf(target->login, LOGIN_SIZE, LOGIN_PREFIX "%.*s", SLICE_ARG(key));
+    return true;
+}
+
+void link_target_forget_key(struct link_target *target)
+{
+    locked_give(target->login, LOGIN_SIZE);
+    target->login = NULL;
+}
 
 bool link_client_open(const struct link_target *target, struct link_client **out, struct err *err)
 {

@@ -4,11 +4,17 @@
 #include "injector/link/brokers.h"
 
 struct link_target {
-    const char *socket_path; /* of a broker's own injector */
+    int channel;             /* of a broker's own injector: see common/channel.h */
     struct brokers *brokers; /* of a remote one */
-    const char *key;
-    char instance[ID_SIZE]; /* tells this process from others with the same key */
+    char *login;             /* the header that holds the key */
+    char instance[ID_SIZE];  /* tells this process from others with the same key */
 };
+
+#define LINK_KEY_MAX_LEN 255
+
+/* Keeps a copy, in locked memory. */
+MUST_USE bool link_target_set_key(struct link_target *target, struct slice key, struct err *err);
+void link_target_forget_key(struct link_target *target);
 
 struct link_client;
 

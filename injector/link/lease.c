@@ -6,6 +6,7 @@
 #include "common/ca.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/safeguards.h"
 #include "common/x509.h"
 #include "injector/errors.h"
 #include "injector/health.h"
@@ -141,9 +142,10 @@ static bool renew(struct lease *lease, struct err *err)
         lease->applied < 0 || lease->wants_reset ? json_null() : json_integer(lease->applied);
 
     if (!link_post(lease->client, "lease",
-                   json_pack("{so sI ss? sb ss}", "applied", applied, "flushed",
+                   json_pack("{so sI ss? sb ss so}", "applied", applied, "flushed",
                              (json_int_t)lease->flushed, "problem", health_problem(), "wait",
-                             may_wait, "version", LOCUM_VERSION),
+                             may_wait, "version", LOCUM_VERSION, "lacks",
+                             safeguards_to_json(safeguards_lacking())),
                    timeout_ms(lease), &answer, err) ||
         !json_get_int(answer, "lease_ms", 0, 365 * DAY_MS, &length_ms, err) ||
         !json_get_int(answer, "flush", 0, INT64_MAX, &lease->flush, err) ||

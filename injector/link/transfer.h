@@ -3,7 +3,10 @@
 #include "injector/link/client.h"
 
 /* It keeps its connection for the next exchange. */
-struct transfer;
+struct transfer {
+    const struct transfer_methods *methods;
+    atomic_bool cancelled;
+};
 
 struct attempt {
     const char *route;
@@ -34,3 +37,18 @@ void transfer_pause(struct transfer *transfer, int64_t ms);
 /* From any thread. */
 void transfer_cancel(struct transfer *transfer);
 bool transfer_is_cancelled(struct transfer *transfer);
+
+/* The two kinds. Each may set *out even as it fails, for the caller to close. */
+
+struct transfer_methods {
+    bool (*run)(struct transfer *transfer, struct attempt *attempt, struct buf *received,
+                struct err *err);
+    void (*rest)(struct transfer *transfer, int64_t ms);
+    void (*wake)(struct transfer *transfer); /* ends either of those, from another thread */
+    void (*release)(struct transfer *transfer);
+};
+
+MUST_USE bool transfer_open_own(const struct link_target *target, struct transfer **out,
+                                struct err *err);
+MUST_USE bool transfer_open_remote(const struct link_target *target, struct transfer **out,
+                                   struct err *err);

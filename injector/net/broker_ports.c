@@ -1,11 +1,11 @@
 #include "injector/net/broker_ports.h"
 
 #include <limits.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "common/egress.h"
+#include "injector/resolver.h"
 #include "injector/thread.h"
 
 #define MAX_HOSTS 256
@@ -82,19 +82,12 @@ bool broker_ports_have(struct broker_ports *ports, const struct address *address
 
 static void look_up(struct broker_ports *ports, const char *host)
 {
-    const struct addrinfo wanted = { .ai_socktype = SOCK_STREAM };
-    struct addrinfo *found = NULL;
-    struct address address;
+    struct lookup found = { .count = 1 };
 
-    if (address_parse_ip(slice_of(host), &address)) {
-        broker_ports_add_host(ports, &address);
-    } else if (getaddrinfo(host, NULL, &wanted, &found) == 0) {
-        for (const struct addrinfo *each = found; each; each = each->ai_next) {
-            if (address_from_socket(each->ai_addr, &address))
-                broker_ports_add_host(ports, &address);
-        }
-        freeaddrinfo(found);
-    }
+    if (!address_parse_ip(slice_of(host), &found.addresses[0]))
+        resolver_look_up(host, &found);
+    for (size_t i = 0; i < found.count; i++)
+        broker_ports_add_host(ports, &found.addresses[i]);
 }
 
 static void look_up_all(struct broker_ports *ports)

@@ -296,19 +296,22 @@ static void consider(struct dial *dial, const struct address *address)
 }
 
 /* The families take turns, so that a broken one delays the other only once. */
-static void consider_all(struct dial *dial, const struct addrinfo *first)
+static void consider_all(struct dial *dial, const struct lookup *found)
 {
-    const struct addrinfo *cursors[2] = { first, first };
-    struct address address;
+    size_t cursors[2] = { 0, 0 };
+    bool first_is_ipv4 = address_is_ipv4(&found->addresses[0]);
 
-    while (cursors[0] || cursors[1]) {
+    while (cursors[0] < found->count || cursors[1] < found->count) {
         for (size_t turn = 0; turn < COUNT(cursors); turn++) {
-            const struct addrinfo *at = cursors[turn];
+            size_t at = cursors[turn];
 
-            while (at && (at->ai_family == first->ai_family) != (turn == 0))
-                at = at->ai_next;
-            cursors[turn] = at ? at->ai_next : NULL;
-            if (at && address_from_socket(at->ai_addr, &address)) {
+            while (at < found->count &&
+                   (address_is_ipv4(&found->addresses[at]) == first_is_ipv4) != (turn == 0))
+                at++;
+            cursors[turn] = at + 1;
+            if (at < found->count) {
+                struct address address = found->addresses[at];
+
                 address.port = peer(dial)->port;
                 consider(dial, &address);
             }
@@ -316,13 +319,13 @@ static void consider_all(struct dial *dial, const struct addrinfo *first)
     }
 }
 
-static void on_looked_up(void *owner, int status, const struct addrinfo *results)
+static void on_looked_up(void *owner, const struct lookup *found)
 {
     struct dial *dial = owner;
 
     dial->lookup = NULL;
-    note_unreachable(dial, "look up", status ? uv_strerror(status) : "it has no address");
-    consider_all(dial, results);
+    note_unreachable(dial, "look up", lookup_failure(found));
+    consider_all(dial, found);
     try_next_address(dial);
 }
 

@@ -15,7 +15,8 @@ struct party {
 struct name_lookup {
     struct party *party;
     struct list in_line;
-    uv_getaddrinfo_t request;
+    uv_work_t request;
+    struct lookup found;
     lookup_answer *on_answer; /* NULL once it is cancelled */
     void *owner;
     char host[HOST_SIZE];
@@ -43,22 +44,29 @@ static void drop_if_idle(struct party *party)
         free(map_remove(&party->lookups->parties, slice_make(&party->key, sizeof(party->key))));
 }
 
-static void on_looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *results);
+static void on_looked_up(uv_work_t *request, int status);
+
+/* On one of libuv's threads. */
+static void look_up(uv_work_t *request)
+{
+    struct name_lookup *lookup = CONTAINER_OF(request, struct name_lookup, request);
+
+    resolver_look_up(lookup->host, &lookup->found);
+}
 
 static int begin(struct name_lookup *lookup)
 {
-    static const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
-    int status = uv_getaddrinfo(&lookup->party->lookups->loop->uv, &lookup->request, on_looked_up,
-                                lookup->host, NULL, &hints);
+    int status =
+        uv_queue_work(&lookup->party->lookups->loop->uv, &lookup->request, look_up, on_looked_up);
 
     lookup->party->running += status == 0;
     return status;
 }
 
-static void finish(struct name_lookup *lookup, int status, const struct addrinfo *results)
+static void finish(struct name_lookup *lookup)
 {
     if (lookup->on_answer)
-        lookup->on_answer(lookup->owner, status, results);
+        lookup->on_answer(lookup->owner, &lookup->found);
     free(lookup);
 }
 
@@ -68,21 +76,20 @@ static void begin_next(struct party *party)
         struct name_lookup *next = CONTAINER_OF(party->waiting.next, struct name_lookup, in_line);
 
         list_remove(&next->in_line);
-        int status = begin(next);
-        if (status == 0)
+        if (begin(next) == 0)
             return;
-        finish(next, status, NULL);
+        finish(next);
     }
 }
 
-static void on_looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *results)
+static void on_looked_up(uv_work_t *request, int status)
 {
     struct name_lookup *lookup = CONTAINER_OF(request, struct name_lookup, request);
     struct party *party = lookup->party;
 
+    (void)status; /* one that was cancelled has nobody to tell */
     loop_update_time(party->lookups->loop);
-    finish(lookup, status, results);
-    uv_freeaddrinfo(results);
+    finish(lookup);
     begin_next(party);
     party->running--;
     drop_if_idle(party);

@@ -3,6 +3,7 @@
 #pragma once
 #include "common/map.h"
 #include "injector/net/loop.h"
+#include "injector/resolver.h"
 
 struct lookups {
     struct loop *loop;
@@ -12,8 +13,8 @@ struct lookups {
 
 struct name_lookup;
 
-/* status is libuv's. results last until it returns, and the look-up is gone by then. */
-typedef void lookup_answer(void *owner, int status, const struct addrinfo *results);
+/* found lasts until it returns, and the look-up is gone by then. */
+typedef void lookup_answer(void *owner, const struct lookup *found);
 
 /* party is any address, and is never read. on_answer never runs before this returns.
  * NULL without memory. */

@@ -4,10 +4,8 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "common/textfile.h"
 #include "common/x509.h"
 
-#define PEM_MAX_SIZE MIB
 #define TICKET_LIFE_SECONDS 7200
 #define OFFER_H1 "\x08http/1.1"
 #define OFFER_BOTH "\x02h2" OFFER_H1
@@ -118,49 +116,39 @@ const char *tls_take_failure(void)
     return reason ? reason : "TLS error";
 }
 
-static bool use_chain(SSL_CTX *context, const char *path, struct err *err)
+static bool use_chain(SSL_CTX *context, const struct buf *pem)
 {
-    OWNED(buf_free) struct buf pem = BUF(PEM_MAX_SIZE);
+    BIO *source = BIO_new_mem_buf(pem->ptr, (int)pem->len);
     size_t count = 0;
-    bool ok = true;
+    bool ok = source != NULL;
 
-    if (!textfile_read(path, &pem, err))
-        return false;
-    BIO *source = BIO_new_mem_buf(pem.ptr, (int)pem.len);
-    for (X509 *next = NULL;
-         ok && source && (next = PEM_read_bio_X509(source, NULL, NULL, (void *)""));) {
+    for (X509 *next = NULL; ok && (next = PEM_read_bio_X509(source, NULL, NULL, (void *)""));) {
         ok = count++ ? SSL_CTX_add1_chain_cert(context, next)
                      : SSL_CTX_use_certificate(context, next);
         X509_free(next);
     }
     BIO_free(source);
-
-    const char *why = tls_take_failure();
-    if (count == 0)
-        return fail(err, &ERR_INVALID, "%s holds no certificate in PEM", path);
-    return ok || fail(err, &ERR_INVALID, "cannot use a certificate in %s: %s", path, why);
+    return ok && count > 0;
 }
 
-static bool use_key(SSL_CTX *context, const char *path, struct err *err)
+static bool use_files(SSL_CTX *context, const struct tls_files *files, struct err *err)
 {
-    OWNED(buf_free) struct buf pem = BUF(PEM_MAX_SIZE);
     OWNED(cert_key_free) EVP_PKEY *key = NULL;
 
-    if (!textfile_read(path, &pem, err))
+    if (!cert_private_key_from_pem(buf_slice(&files->key), &key, err))
         return false;
-    if (!cert_private_key_from_pem(buf_slice(&pem), &key, err))
-        return fail(err, &ERR_INVALID, "%s holds no private key in PEM, or an encrypted one", path);
-    return (SSL_CTX_use_PrivateKey(context, key) && SSL_CTX_check_private_key(context)) ||
-           fail(err, &ERR_INVALID, "the key in %s is not that of the first certificate", path);
+
+    bool ok = use_chain(context, &files->chain) && SSL_CTX_use_PrivateKey(context, key);
+    const char *why = tls_take_failure();
+    return ok || fail(err, &ERR_INVALID, "tls: cannot use the certificate or its key: %s", why);
 }
 
-bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file, struct err *err)
+bool tls_equip_port(struct tls *tls, const struct tls_files *files, struct err *err)
 {
     tls->of_port = make_server_context(OFFER_H1);
     if (!tls->of_port)
         return fail(err, &ERR_INTERNAL, "cannot set up TLS");
-    return (use_chain(tls->of_port, cert_file, err) && use_key(tls->of_port, key_file, err)) ||
-           fail_context(err, "injector.tls");
+    return use_files(tls->of_port, files, err);
 }
 
 void tls_free(struct tls *tls)

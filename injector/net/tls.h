@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 
 #include "common/egress.h"
+#include "common/tls_files.h"
 #include "injector/net/tickets.h"
 
 struct tls {
@@ -16,8 +17,7 @@ struct tls {
 MUST_USE bool tls_init(struct tls *tls, const struct egress *egress, struct err *err);
 
 /* After tls_init: gives the proxy port a certificate. */
-MUST_USE bool tls_equip_port(struct tls *tls, const char *cert_file, const char *key_file,
-                             struct err *err);
+MUST_USE bool tls_equip_port(struct tls *tls, const struct tls_files *files, struct err *err);
 
 void tls_free(struct tls *tls);
 

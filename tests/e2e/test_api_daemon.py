@@ -56,7 +56,7 @@ def test_a_bad_configuration_is_named_and_nothing_is_made(locum, key, value, wor
 def test_a_certificate_and_key_that_do_not_match(locum, ca):
     cert_file, key_file = (str(ca.issue("127.0.0.1")) for _ in range(2))
     locum.configure("broker.tls", {"cert_file": cert_file, "key_file": key_file})
-    assert "is not the key of" in failed_start(locum)
+    assert "is not that of the first certificate" in failed_start(locum)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])

@@ -5,6 +5,7 @@ import json
 import shutil
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -16,9 +17,20 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from harness import BIN, TIMEOUT, wait_until
 from harness.issuer import Issuer
 
-STAND_IN = """read key
-env >"$8/env"; ls /proc/self/fd >"$8/fds"; echo "$key" >"$8/new"; mv "$8/new" "$8/key"
-read never
+# It notes what it was given, and passes each connection to link.sock on to the broker.
+PASS_ON = """
+import os, select, socket
+channel, port = socket.socket(fileno=5), socket.socket(socket.AF_UNIX)
+port.bind("link.sock")
+port.listen()
+os.rename("new", "key")
+while select.select([0, port], [], [])[0] == [port]:
+    with port.accept()[0] as connection:
+        socket.send_fds(channel, [b"."], [connection.fileno()])
+"""
+STAND_IN = f"""read key
+env >"$8/env"; ls /proc/self/fd >"$8/fds"; echo "$key" >"$8/new"
+cd "$8"; rm -f link.sock; exec {sys.executable} -IS -c '{PASS_ON}'
 """
 
 
@@ -44,7 +56,7 @@ class Link:
         connection = http.client.HTTPConnection("link")
         with socket.socket(socket.AF_UNIX) as connection.sock:
             connection.sock.settimeout(TIMEOUT)
-            connection.sock.connect(str(self.locum.home / "run/link.sock"))
+            connection.sock.connect(str(self.spool / "link.sock"))
             login = {"Authorization": f"Bearer {self.key if key is None else key}"}
             connection.request("POST", f"/link/v1/{route}", json.dumps(body).encode(), login)
             response = connection.getresponse()
@@ -83,7 +95,7 @@ def link(locum):
 def test_the_injector_inherits_little_and_is_told_its_settings(locum, link):
     names = {line.partition("=")[0] for line in (link.spool / "env").read_text().splitlines()}
     assert names - {"PWD", "SHLVL", "_"} == {"TZ", "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}
-    assert (link.spool / "fds").read_text().split() == [*"01234", "5"]  # 5 is ls's own
+    assert (link.spool / "fds").read_text().split() == [*"012345", "6"]  # 6 is ls's own
     assert (link.first["reset"], link.first["catalog"]) == (True, [])
 
     settings, status = link.post("hello", {})[1], locum.status()

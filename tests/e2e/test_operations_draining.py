@@ -205,7 +205,8 @@ def test_the_service_manager_is_told(daemon):
         daemon.start(env={"NOTIFY_SOCKET": "@" + name})
         assert manager.recv(100) == b"READY=1"
         daemon.signal(signal.SIGTERM)
-        assert manager.recv(100) == b"STOPPING=1"
+        if daemon.kind == "broker":  # a confined injector keeps no way to the manager
+            assert manager.recv(100) == b"STOPPING=1"
         assert daemon.wait_exit() == 0
         manager.setblocking(False)
         with pytest.raises(BlockingIOError):

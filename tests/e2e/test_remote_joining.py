@@ -52,7 +52,7 @@ def test_a_child_token_leads_back_to_the_injector_that_was_asked(own_site, remot
 def test_help_version_and_usage(remote):
     assert "--enrol NAME" in remote.run("--help").stdout
     assert remote.run("--version").stdout.split()[1] in remote.locum.cli("--version").stdout
-    for words in (["--nonsense"], ["serve"], ["--enrol"], ["--spool", "x"], ["--link", "x"]):
+    for words in (["--nonsense"], ["serve"], ["--enrol"], ["--spool", "x"], ["--link-fd", "x"]):
         result = remote.run(*words, check=False)
         assert (result.returncode, result.stdout) == (2, "") and "Usage:" in result.stderr
 

@@ -29,11 +29,15 @@ class Clock:
         if SANITIZED:
             pytest.skip("libfaketime cannot be loaded with ASan; the release build runs this test")
         self.offset = 0
-        self.file = locum.work / "clock"
+        # The one kind of folder that a confined injector can be told to read is one of roots.
+        roots = locum.work / "roots"
+        roots.mkdir(exist_ok=True)
+        self.file = roots / "clock"
         self.file.write_text("+0\n")
         locum.env |= {
             "LD_PRELOAD": find_library(),
             "FAKETIME_TIMESTAMP_FILE": str(self.file),
+            "SSL_CERT_DIR": str(roots),
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_FORCE_MONOTONIC_FIX": "0",
             **settings,

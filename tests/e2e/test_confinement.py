@@ -1,0 +1,158 @@
+"""The running injector is confined, still does its work, and says when it is not confined.
+
+tests/unit/injector/test_confine.c tries each forbidden act.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from harness import INSTRUMENTED, wait_until
+from harness.process import children, is_running
+from harness.remote import Remote
+
+pytestmark = pytest.mark.skipif(INSTRUMENTED, reason="an instrumented build is not confined")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root")
+
+# Runs a command as on a kernel that lacks one call.
+WITHOUT = """
+import ctypes, errno, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+ALLOW, ENOSYS = 0x7FFF0000, 0x50000 | errno.ENOSYS
+rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+call = seccomp.seccomp_syscall_resolve_name(sys.argv[1].encode())
+assert seccomp.seccomp_rule_add(rules, ENOSYS, call, 0) == seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+LACKS = [("landlock_create_ruleset", "without Landlock"), ("seccomp", "without seccomp")]
+
+
+def without(call):
+    return sys.executable, "-ISc", WITHOUT, call
+
+
+def filters_of(task):
+    return int(Path(task, "status").read_text().split("Seccomp_filters:")[1].split()[0])
+
+
+def start_injector(site, kind, *wrapper):
+    """Returns its process id, and what makes its clients."""
+    if kind == "own":
+        return site.locum.start(*wrapper).pids[1], site.locum
+    remote = Remote(site.locum).start(*wrapper)
+    return remote.process.pid, remote
+
+
+@pytest.mark.parametrize("kind", ["own", "remote"])
+def test_every_thread_of_a_running_injector_is_confined(own_site, kind):
+    own_site.locum.configure("injector.require_confinement", True)
+    pid, injector = start_injector(own_site, kind)
+    assert injector.client(own_site.token).get("/", own_site.auth).status == 200
+
+    (resolver,) = children(pid)
+    tasks = [task for each in (pid, resolver) for task in Path(f"/proc/{each}/task").iterdir()]
+    assert len(tasks) > 5
+    assert {filters_of(task) for task in tasks} == {filters_of("/proc/self") + 1}
+    assert "runs without" not in injector.log()
+
+
+@as_root
+@pytest.mark.parametrize("kind", ["own", "remote"])
+def test_it_holds_no_file_of_the_brokers_and_no_unix_datagram_socket(own_site, kind):
+    own_site.locum.env["NOTIFY_SOCKET"] = str(own_site.locum.work / "notify")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(own_site.locum.env["NOTIFY_SOCKET"])
+        pid, _ = start_injector(own_site, kind)
+    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
+    datagrams = {f"socket:[{row[6]}]" for row in rows if int(row[4], 16) == socket.SOCK_DGRAM}
+
+    held = set()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            held.add(os.readlink(fd))
+    assert not held & datagrams
+    files = {Path(name).name for name in held if name.startswith("/")}
+    assert files - {"null", "serve.log", "injector.log"} == {"spool", "short", "long"}
+
+
+def test_a_running_injector_cannot_read_a_file_that_it_was_not_given(own_site):
+    """Roots are read when first needed, so a link among them shows what can be read."""
+    locum = own_site.locum
+    roots, elsewhere = locum.work / "roots", shutil.copy(locum.ca.file, locum.home / "root.pem")
+    roots.mkdir()
+    locum.config["egress"]["ca_files"] = []
+    locum.env["SSL_CERT_DIR"] = str(roots)
+    own_site.start()
+
+    name = locum.run("openssl", "x509", "-hash", "-noout", "-in", elsewhere).stdout.strip() + ".0"
+    (roots / name).symlink_to(elsewhere)
+    assert own_site.get().status == 502
+    (roots / name).unlink()
+    shutil.copy(elsewhere, roots / name)
+    assert own_site.get().status == 200
+
+
+@as_root
+def test_names_follow_the_systems_files_when_those_are_replaced(locum):
+    """In a mount namespace with an /etc of its own. No name server is asked."""
+    etc = locum.work / "etc"
+    etc.mkdir()
+    for name in ("passwd", "ld.so.cache"):
+        shutil.copy(f"/etc/{name}", etc)
+
+    def replace(name, text):
+        (etc / "new").write_text(text)
+        (etc / "new").replace(etc / name)
+
+    replace("nsswitch.conf", "hosts: files\n")
+    replace("hosts", "")
+    mock = locum.mock("http://elsewhere.test")
+    origin = f"named.test:{mock.port}"
+    if locum.run("unshare", "--mount", "true", check=False).returncode != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    locum.start("unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /etc; exec "$@"', str(etc))
+    locum.add_scope("web", allow=[f"http://{origin}"])
+    token = locum.issue("web")
+
+    def get():
+        return locum.client(token, f"http://{origin}", via="absolute").get("/")
+
+    assert "no such name" in get().text
+    replace("hosts", "127.0.0.1 named.test\n")
+    assert get().status == 200
+
+
+def test_an_injector_whose_resolver_dies_is_replaced_and_leaves_none_behind(own_site):
+    locum = own_site.locum
+    own_site.start()
+    injector = locum.pids[1]
+    locum.expect_exit()
+    os.kill(children(injector)[0], signal.SIGKILL)
+    wait_until(lambda: not is_running(injector), "the injector to exit")
+    locum.wait_healthy()
+    assert own_site.get().status == 200 and "the resolver has died" in locum.log()
+
+    (resolver,) = children(locum.pids[1])
+    locum.signal("injector", signal.SIGKILL)
+    wait_until(lambda: not is_running(resolver), "the resolver to exit")
+
+
+@pytest.mark.parametrize(("call", "warning"), LACKS)
+def test_a_kernel_that_lacks_a_part_is_reported_and_can_be_refused(own_site, call, warning):
+    locum = own_site.locum
+    locum.start(*without(call))
+    assert own_site.get().status == 200
+    assert [text for text in locum.status()["warnings"] if "runs without" in text and warning in text]
+    assert locum.log().count(warning) == 1 and warning in locum.cli("status").stdout
+    assert warning in locum.cli("doctor", check=False).stdout
+
+    locum.stop()
+    locum.configure("injector.require_confinement", True)
+    result = locum.run(*without(call), locum.bin / "locum-broker", check=False)
+    assert result.returncode == 1 and "injector.require_confinement is set" in result.stderr
