@@ -17,7 +17,8 @@ struct log {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *plain;
     sqlite3_int64 size; /* 0 if not known. Forgotten at each commit: others can truncate it. */
-    bool may_use_reserve, has_grown;
+    bool may_use_reserve;
+    bool may_lack_room; /* it has grown since the disk was last seen to have plenty */
 };
 
 static sqlite3_vfs vfs, *system_vfs;
@@ -51,7 +52,7 @@ static int lengthen(sqlite3_file *file, sqlite3_int64 needed)
 
     if (log->size >= needed)
         return status;
-    log->has_grown = true;
+    log->may_lack_room = true;
     while (status == SQLITE_OK && log->size < needed + GROWTH_STEP) {
         status = write_plainly(file, zeros, sizeof(zeros), log->size);
         if (status == SQLITE_OK)
@@ -142,10 +143,10 @@ void reserve_curb_log(sqlite3 *writer)
 {
     sqlite3_file *file = find_log(writer);
 
-    if (!file || !log_of(file)->has_grown)
+    if (!file || !log_of(file)->may_lack_room)
         return;
-    log_of(file)->has_grown = false;
-    if (disk_room(sqlite3_db_filename(writer, "main")) < AMPLE_ROOM)
+    log_of(file)->may_lack_room = disk_room(sqlite3_db_filename(writer, "main")) < AMPLE_ROOM;
+    if (log_of(file)->may_lack_room)
         sqlite3_wal_checkpoint(writer, "main");
 }
 
