@@ -11,7 +11,7 @@
 #include "injector/confine/confine.h"
 #include "injector/thread.h"
 
-/* A question is a name, padded with zeros to this size. The answer is a struct lookup. */
+/* A question is a name, padded with zeros to this size. The answer is a struct resolution. */
 #define QUESTION_SIZE 256
 
 static int channel = -1;
@@ -26,7 +26,7 @@ static bool transmit(int fd, const void *bytes, size_t size)
     return send(fd, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-static void look_up_here(const char *host, struct lookup *out)
+static void look_up_here(const char *host, struct resolution *out)
 {
     const struct addrinfo wanted = { .ai_socktype = SOCK_STREAM };
     struct addrinfo *found = NULL;
@@ -35,7 +35,7 @@ static void look_up_here(const char *host, struct lookup *out)
     out->error = getaddrinfo(host, NULL, &wanted, &found);
     if (out->error)
         return;
-    for (const struct addrinfo *at = found; at && out->count < LOOKUP_MAX_ADDRESSES;
+    for (const struct addrinfo *at = found; at && out->count < RESOLUTION_MAX_ADDRESSES;
          at = at->ai_next)
         out->count += address_from_socket(at->ai_addr, &out->addresses[out->count]);
     freeaddrinfo(found);
@@ -47,12 +47,12 @@ static void *answer(void *argument)
 {
     OWNED(fd_close) int fd = *(int *)argument;
     char host[QUESTION_SIZE + 1] = "";
-    struct lookup lookup;
+    struct resolution found;
 
     free(argument);
     if (receive(fd, host, QUESTION_SIZE)) {
-        look_up_here(host, &lookup);
-        transmit(fd, &lookup, sizeof(lookup));
+        look_up_here(host, &found);
+        transmit(fd, &found, sizeof(found));
     }
     return NULL;
 }
@@ -135,13 +135,13 @@ int resolver_begin(const char *host)
     return fd;
 }
 
-void resolver_finish(int fd, struct lookup *out)
+void resolver_finish(int fd, struct resolution *out)
 {
-    if (fd < 0 || !receive(fd, out, sizeof(*out)) || out->count > LOOKUP_MAX_ADDRESSES)
-        *out = (struct lookup){ .error = EAI_AGAIN };
+    if (fd < 0 || !receive(fd, out, sizeof(*out)) || out->count > RESOLUTION_MAX_ADDRESSES)
+        *out = (struct resolution){ .error = EAI_AGAIN };
 }
 
-void resolver_look_up(const char *host, struct lookup *out)
+void resolver_look_up(const char *host, struct resolution *out)
 {
     if (channel < 0) {
         look_up_here(host, out);
@@ -151,9 +151,9 @@ void resolver_look_up(const char *host, struct lookup *out)
     resolver_finish(fd, out);
 }
 
-const char *lookup_failure(const struct lookup *lookup)
+const char *resolution_failure(const struct resolution *found)
 {
-    switch (lookup->error) {
+    switch (found->error) {
     case 0:
     case EAI_NODATA:
     case EAI_ADDRFAMILY:

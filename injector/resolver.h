@@ -3,12 +3,12 @@
 #pragma once
 #include "common/address.h"
 
-#define LOOKUP_MAX_ADDRESSES 64
+#define RESOLUTION_MAX_ADDRESSES 64
 
-struct lookup {
+struct resolution {
     int error; /* 0, or as from getaddrinfo() */
     size_t count;
-    struct address addresses[LOOKUP_MAX_ADDRESSES]; /* best first; each port is 0 */
+    struct address addresses[RESOLUTION_MAX_ADDRESSES]; /* best first; each port is 0 */
 };
 
 /* Before any thread starts, and before any key is read. Returns once the child is confined, with
@@ -19,12 +19,12 @@ MUST_USE bool resolver_start(unsigned *lacking, struct err *err);
 int resolver_lifeline(void);
 
 /* From any thread. It may take as long as the name servers do. */
-void resolver_look_up(const char *host, struct lookup *out);
+void resolver_look_up(const char *host, struct resolution *out);
 
 /* The same in two steps, for a caller that must be able to give up. Once the descriptor is
  * readable, finishing does not block. Caller closes it. Finishing -1 gives an error. */
 int resolver_begin(const char *host);
-void resolver_finish(int fd, struct lookup *out);
+void resolver_finish(int fd, struct resolution *out);
 
 /* Why it has no address. */
-const char *lookup_failure(const struct lookup *lookup);
+const char *resolution_failure(const struct resolution *found);

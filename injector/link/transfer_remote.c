@@ -171,7 +171,7 @@ static bool await_resolver(struct remote_transfer *transfer, int fd, int64_t dea
 }
 
 /* The plus sign has them expire, as if libcurl had looked them up. */
-static bool give_addresses(struct remote_transfer *transfer, const struct lookup *found)
+static bool give_addresses(struct remote_transfer *transfer, const struct resolution *found)
 {
     OWNED(buf_free) struct buf entry = BUF(8 * KIB);
     char text[ADDRESS_TEXT_SIZE];
@@ -189,7 +189,7 @@ static bool give_addresses(struct remote_transfer *transfer, const struct lookup
 static CURLcode look_up_and_perform(struct remote_transfer *transfer, int64_t deadline_ms)
 {
     OWNED(fd_close) int fd = resolver_begin(origin_of(transfer)->host);
-    struct lookup found = { 0 };
+    struct resolution found = { 0 };
 
     if (fd >= 0 && await_resolver(transfer, fd, deadline_ms))
         resolver_finish(fd, &found);

@@ -2,22 +2,19 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "common/chore.h"
+#include "common/clock.h"
 #include "common/egress.h"
 #include "injector/resolver.h"
-#include "injector/thread.h"
 
 #define MAX_HOSTS 256
-#define LOOK_UP_EVERY_SECONDS 10
+#define LOOK_UP_EVERY_MS (10 * SECOND_MS)
 
 struct broker_ports {
     const struct join *join;
-    pthread_t thread;
-    bool running;
-    pthread_mutex_t lock; /* for all below */
-    pthread_cond_t changed;
-    bool stopping;
+    struct chore looking_up;
+    pthread_mutex_t lock;                        /* for all below */
     uint8_t closed[(UINT16_MAX + 1) / CHAR_BIT]; /* a bit for each port */
     struct address hosts[MAX_HOSTS];             /* the last seen comes first */
     size_t host_count;
@@ -82,7 +79,7 @@ bool broker_ports_have(struct broker_ports *ports, const struct address *address
 
 static void look_up(struct broker_ports *ports, const char *host)
 {
-    struct lookup found = { .count = 1 };
+    struct resolution found = { .count = 1 };
 
     if (!address_parse_ip(slice_of(host), &found.addresses[0]))
         resolver_look_up(host, &found);
@@ -90,49 +87,29 @@ static void look_up(struct broker_ports *ports, const char *host)
         broker_ports_add_host(ports, &found.addresses[i]);
 }
 
-static void look_up_all(struct broker_ports *ports)
+/* Never fails: a name that is not found now keeps the addresses that it had. */
+static bool look_up_all(void *context, struct err *err)
 {
+    struct broker_ports *ports = context;
+
+    (void)err;
     for (size_t i = 0; i < ports->join->broker_count; i++)
         look_up(ports, ports->join->brokers[i].origin.host);
-}
-
-/* False if it is stopping. */
-static bool rest(struct broker_ports *ports)
-{
-    struct timespec until = { 0 };
-
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += LOOK_UP_EVERY_SECONDS;
-    pthread_mutex_lock(&ports->lock);
-    while (!ports->stopping &&
-           pthread_cond_clockwait(&ports->changed, &ports->lock, CLOCK_MONOTONIC, &until) == 0)
-        continue;
-    bool goes_on = !ports->stopping;
-    pthread_mutex_unlock(&ports->lock);
-    return goes_on;
-}
-
-static void *run(void *ports)
-{
-    while (rest(ports))
-        look_up_all(ports);
-    return NULL;
+    return true;
 }
 
 bool broker_ports_start(const struct join *join, struct broker_ports **out, struct err *err)
 {
     struct broker_ports *ports = *out = calloc(1, sizeof(*ports));
+    const struct chore_job job = { look_up_all, ports, .rest_ms = LOOK_UP_EVERY_MS };
 
     if (!ports)
         return fail_memory(err);
     ports->join = join;
     pthread_mutex_init(&ports->lock, NULL);
-    pthread_cond_init(&ports->changed, NULL);
     for (size_t i = 0; i < join->broker_count; i++)
         add_port(ports, join->brokers[i].origin.port);
-    look_up_all(ports);
-    ports->running = thread_start(&ports->thread, run, ports, err);
-    if (!ports->running)
+    if (!look_up_all(ports, err) || !chore_start(&ports->looking_up, &job, err))
         broker_ports_free(out);
     return *out != NULL;
 }
@@ -143,13 +120,7 @@ void broker_ports_free(struct broker_ports **ports)
 
     if (!self)
         return;
-    pthread_mutex_lock(&self->lock);
-    self->stopping = true;
-    pthread_cond_signal(&self->changed);
-    pthread_mutex_unlock(&self->lock);
-    if (self->running)
-        pthread_join(self->thread, NULL);
-    pthread_cond_destroy(&self->changed);
+    chore_stop(&self->looking_up);
     pthread_mutex_destroy(&self->lock);
     free(self);
     *ports = NULL;

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "injector/errors.h"
 #include "injector/health.h"
 #include "injector/net/bridge.h"
+#include "injector/net/guard.h"
 #include "injector/net/parent.h"
 
 /* How long an address that stays silent keeps the next one waiting. */
@@ -236,51 +236,16 @@ static void on_conn_tick(void *owner)
 
 static const struct conn_events dialling = { .on_input = on_input, .on_tick = on_conn_tick };
 
-/* Binding succeeds only on an address of this machine. In doubt, it is one. */
-static bool is_local(struct address address)
-{
-    struct sockaddr_storage local;
-
-    address.port = 0;
-    socklen_t size = address_to_socket(&address, &local);
-    OWNED(fd_close) int fd = socket(local.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return fd < 0 || bind(fd, (struct sockaddr *)&local, size) == 0 || errno != EADDRNOTAVAIL;
-}
-
-/* A system call is spent only where the guard needs the answer. */
-static bool is_local_on_own_port(const struct egress *egress, const struct address *address)
-{
-    for (size_t i = 0; i < egress->own_count; i++) {
-        if (egress->own[i].port == address->port)
-            return is_local(*address);
-    }
-    return false;
-}
-
-static bool is_a_brokers(const struct dial *dial, const struct address *address)
-{
-    struct broker_ports *ports = dial->request.broker_ports;
-    return ports && broker_ports_have(ports, address, is_local);
-}
-
 static bool origin_is_in_bounds(struct dial *dial, const struct address *address)
 {
-    const struct egress *egress = dial->request.egress;
-
-    if (is_a_brokers(dial, address))
-        egress_describe_own(&dial->err);
-    else if (egress_permits(egress, address, is_local_on_own_port(egress, address), &dial->err))
-        return true;
-    return fail_context(&dial->err, "%s is out of bounds", dial->request.origin.host);
+    return guard_permits(dial->request.egress, dial->request.broker_ports, address, &dial->err) ||
+           fail_context(&dial->err, "%s is out of bounds", dial->request.origin.host);
 }
 
 /* The admin chose the parent, so it may be anywhere but here. */
 static bool parent_is_in_bounds(struct dial *dial, const struct address *address)
 {
-    const struct egress *egress = dial->request.egress;
-
-    if (!egress_is_own(egress, address, is_local_on_own_port(egress, address)) &&
-        !is_a_brokers(dial, address))
+    if (!guard_is_own(dial->request.egress, dial->request.broker_ports, address))
         return true;
     note_unreachable(dial, "use", "that is one of Locum's own ports");
     return false;
@@ -296,7 +261,7 @@ static void consider(struct dial *dial, const struct address *address)
 }
 
 /* The families take turns, so that a broken one delays the other only once. */
-static void consider_all(struct dial *dial, const struct lookup *found)
+static void consider_all(struct dial *dial, const struct resolution *found)
 {
     size_t cursors[2] = { 0, 0 };
     bool first_is_ipv4 = address_is_ipv4(&found->addresses[0]);
@@ -319,12 +284,12 @@ static void consider_all(struct dial *dial, const struct lookup *found)
     }
 }
 
-static void on_looked_up(void *owner, const struct lookup *found)
+static void on_looked_up(void *owner, const struct resolution *found)
 {
     struct dial *dial = owner;
 
     dial->lookup = NULL;
-    note_unreachable(dial, "look up", lookup_failure(found));
+    note_unreachable(dial, "look up", resolution_failure(found));
     consider_all(dial, found);
     try_next_address(dial);
 }

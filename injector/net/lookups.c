@@ -16,7 +16,7 @@ struct name_lookup {
     struct party *party;
     struct list in_line;
     uv_work_t request;
-    struct lookup found;
+    struct resolution found;
     lookup_answer *on_answer; /* NULL once it is cancelled */
     void *owner;
     char host[HOST_SIZE];

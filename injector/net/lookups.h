@@ -14,7 +14,7 @@ struct lookups {
 struct name_lookup;
 
 /* found lasts until it returns, and the look-up is gone by then. */
-typedef void lookup_answer(void *owner, const struct lookup *found);
+typedef void lookup_answer(void *owner, const struct resolution *found);
 
 /* party is any address, and is never read. on_answer never runs before this returns.
  * NULL without memory. */
