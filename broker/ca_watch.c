@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "broker/ca.h"
-#include "broker/ticker.h"
+#include "common/chore.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -23,7 +23,7 @@ struct ca_watch {
     struct ca_state seen;
     int64_t counter; /* the store's, when seen was read */
 
-    struct ticker ticker;
+    struct chore chore;
 };
 
 static bool publish(const char *path, struct slice bundle, struct err *err)
@@ -151,10 +151,9 @@ bool ca_watch_start(struct store *store, struct lease *lease, const char *path,
                                 .view_lock = PTHREAD_MUTEX_INITIALIZER,
                                 .seen = CA_STATE_INIT,
                                 .counter = -1 };
-    const struct ticker_job job = { look_again, watch, LOOK_MS,
-                                    .complaint = "cannot keep the CA's file up to date" };
-    return ca_ensure(store, err) && look_first(watch, err) &&
-           ticker_start(&watch->ticker, &job, err);
+    const struct chore_job job = { look_again, watch, LOOK_MS,
+                                   .complaint = "cannot keep the CA's file up to date" };
+    return ca_ensure(store, err) && look_first(watch, err) && chore_start(&watch->chore, &job, err);
 }
 
 void ca_watch_stop(struct ca_watch **handle)
@@ -163,7 +162,7 @@ void ca_watch_stop(struct ca_watch **handle)
 
     if (!watch)
         return;
-    ticker_stop(&watch->ticker);
+    chore_stop(&watch->chore);
     ca_state_free(&watch->seen);
     free(watch);
     *handle = NULL;

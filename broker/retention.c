@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "broker/ticker.h"
+#include "common/chore.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "store/proof.h"
@@ -11,7 +11,7 @@
 struct retention {
     struct store *store;
     int64_t keep_ms;
-    struct ticker ticker;
+    struct chore chore;
 };
 
 static bool prune(void *context, struct err *err)
@@ -21,7 +21,7 @@ static bool prune(void *context, struct err *err)
     struct audit_pruning pruning = { .before_ms = clock_wall_ms() - retention->keep_ms };
     bool ok = true;
 
-    while (ok && !pruning.is_done && !ticker_is_stopping(&retention->ticker))
+    while (ok && !pruning.is_done && !chore_is_stopping(&retention->chore))
         ok = store_audit_prune(retention->store, &pruning, &actor, err);
     if (pruning.events > 0)
         log_line(LOG_INFO, "pruned %" PRId64 " audit events", pruning.events);
@@ -40,9 +40,9 @@ bool retention_start(struct store *store, int64_t keep_ms, struct retention **ou
     if (!retention)
         return fail_memory(err);
     *retention = (struct retention){ .store = store, .keep_ms = keep_ms };
-    const struct ticker_job job = { prune, retention, HOUR_MS, .runs_at_once = true,
-                                    .complaint = "cannot prune the audit log" };
-    if (!ticker_start(&retention->ticker, &job, err)) {
+    const struct chore_job job = { prune, retention, HOUR_MS, .runs_at_once = true,
+                                   .complaint = "cannot prune the audit log" };
+    if (!chore_start(&retention->chore, &job, err)) {
         free(retention);
         return false;
     }
@@ -54,7 +54,7 @@ void retention_stop(struct retention **retention)
 {
     if (!*retention)
         return;
-    ticker_stop(&(*retention)->ticker);
+    chore_stop(&(*retention)->chore);
     free(*retention);
     *retention = NULL;
 }

@@ -18,14 +18,14 @@ static bool renew(void *context, struct err *err)
 bool keepalive_start(struct keepalive *keepalive, struct store *store, const char *secret_id,
                      const char *holder, struct err *err)
 {
-    const struct ticker_job job = { renew, keepalive, RENEW_EVERY_MS,
-                                    .complaint = "cannot renew a claim to mint" };
+    const struct chore_job job = { renew, keepalive, RENEW_EVERY_MS,
+                                   .complaint = "cannot renew a claim to mint" };
 
     *keepalive = (struct keepalive){ .store = store, .secret_id = secret_id, .holder = holder };
-    return !store_is_shared(store) || ticker_start(&keepalive->ticker, &job, err);
+    return !store_is_shared(store) || chore_start(&keepalive->chore, &job, err);
 }
 
 void keepalive_stop(struct keepalive *keepalive)
 {
-    ticker_stop(&keepalive->ticker);
+    chore_stop(&keepalive->chore);
 }

@@ -1,6 +1,6 @@
 /* broker/mint/keepalive.h: renews a claim to mint, so that only a lost broker's runs out. */
 #pragma once
-#include "broker/ticker.h"
+#include "common/chore.h"
 #include "common/clock.h"
 #include "store/store.h"
 
@@ -10,7 +10,7 @@
 struct keepalive {
     struct store *store;
     const char *secret_id, *holder;
-    struct ticker ticker;
+    struct chore chore;
 };
 
 /* Borrows all until it is stopped. A store that is not shared needs none, and gets none. */

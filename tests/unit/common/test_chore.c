@@ -1,13 +1,13 @@
-/* When a ticker runs its job, and how it stops. */
+/* When a chore runs its job, and how it stops. */
 #include "tests/unit/check.h"
 
 #include <stdatomic.h>
 
-#include "broker/ticker.h"
+#include "common/chore.h"
 #include "common/clock.h"
 
 struct tally {
-    struct ticker ticker;
+    struct chore chore;
     atomic_int runs;
     bool finished;
 };
@@ -24,23 +24,23 @@ static bool work_until_stopped(void *context, struct err *err)
 
     (void)err;
     tally->runs++;
-    while (!ticker_is_stopping(&tally->ticker))
+    while (!chore_is_stopping(&tally->chore))
         clock_sleep_ms(1);
     tally->finished = true;
     return true;
 }
 
-static void run_until(struct tally *tally, struct ticker_job job, int runs)
+static void run_until(struct tally *tally, struct chore_job job, int runs)
 {
     int64_t deadline_ms = clock_steady_ms() + MINUTE_MS;
     struct err err;
 
     job.context = tally;
     job.complaint = "the job failed";
-    assert_true(ticker_start(&tally->ticker, &job, &err));
+    assert_true(chore_start(&tally->chore, &job, &err));
     while (tally->runs < runs && clock_steady_ms() < deadline_ms)
         clock_sleep_ms(1);
-    ticker_stop(&tally->ticker);
+    chore_stop(&tally->chore);
 }
 
 static void a_job_that_fails_is_run_again(void **state)
@@ -48,7 +48,7 @@ static void a_job_that_fails_is_run_again(void **state)
     struct tally tally = { 0 };
 
     (void)state;
-    run_until(&tally, (struct ticker_job){ .run = count_and_fail, .rest_ms = 1 }, 3);
+    run_until(&tally, (struct chore_job){ .run = count_and_fail, .rest_ms = 1 }, 3);
     assert_true(tally.runs >= 3);
 }
 
@@ -57,15 +57,15 @@ static void a_stop_cuts_a_rest_short(void **state)
     struct tally tally = { 0 };
 
     (void)state;
-    ticker_stop(&tally.ticker);
-    run_until(&tally, (struct ticker_job){ .run = count_and_fail, .rest_ms = DAY_MS }, 0);
-    ticker_stop(&tally.ticker);
+    chore_stop(&tally.chore);
+    run_until(&tally, (struct chore_job){ .run = count_and_fail, .rest_ms = DAY_MS }, 0);
+    chore_stop(&tally.chore);
     assert_int_equal(tally.runs, 0);
 }
 
 static void a_stop_tells_the_job_and_waits_for_it(void **state)
 {
-    const struct ticker_job job = { work_until_stopped, .rest_ms = DAY_MS, .runs_at_once = true };
+    const struct chore_job job = { work_until_stopped, .rest_ms = DAY_MS, .runs_at_once = true };
     struct tally tally = { 0 };
 
     (void)state;

@@ -1,10 +1,10 @@
-/* broker/ticker.h: a thread that does one job again and again, until it is stopped. */
+/* common/chore.h: a thread that does one job again and again, until it is stopped. */
 #pragma once
 #include <pthread.h>
 
 #include "common/err.h"
 
-struct ticker_job {
+struct chore_job {
     bool (*run)(void *context, struct err *err);
     void *context;
     int64_t rest_ms; /* between runs; it counts the time that a machine sleeps */
@@ -13,18 +13,18 @@ struct ticker_job {
 };
 
 /* Zeroed, it is stopped. */
-struct ticker {
-    struct ticker_job job;
-    int stop[2]; /* shutting the second end stops the thread */
+struct chore {
+    struct chore_job job;
+    int stop[2]; /* a pipe: closing its second end stops the thread */
     pthread_t thread;
     bool running;
 };
 
-/* ticker must not move until it is stopped. */
-MUST_USE bool ticker_start(struct ticker *ticker, const struct ticker_job *job, struct err *err);
+/* chore must not move until it is stopped. */
+MUST_USE bool chore_start(struct chore *chore, const struct chore_job *job, struct err *err);
 
 /* For a long job to ask between its steps. */
-bool ticker_is_stopping(const struct ticker *ticker);
+bool chore_is_stopping(const struct chore *chore);
 
 /* Waits for a run that is under way. Safe to repeat. */
-void ticker_stop(struct ticker *ticker);
+void chore_stop(struct chore *chore);
