@@ -23,6 +23,8 @@ static bool read_claim(const struct content *content, struct buf *decoded, struc
             return fail_hint(err, "Sign it in its headers or in its URL, not in both.");
         }
         found = true;
+        if (!buf_reserve(decoded, decoded->limit))
+            return fail_memory(err);
         percent_decode(value, decoded);
         if (!sigv4_credential_read(buf_ok(decoded) ? buf_slice(decoded) : S(""), out, err))
             return false;
@@ -108,8 +110,9 @@ bool aws_reads_body(const struct content *content)
     struct outline outline;
     struct err err;
 
+    /* It will be refused, unless memory is short only for now. */
     if (!read_outline(content, &outline, &err))
-        return false;
+        return err.kind == &ERR_INTERNAL;
     return outline.form == AWS_BY_PARAMETER ||
            (outline.form == AWS_BY_CBOR_PATH &&
             (!aws_has_cbor_type(content) || !(outline.styles & AWS_JSON)));
