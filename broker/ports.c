@@ -4,10 +4,18 @@
 
 #include "broker/local_port.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/port.h"
 
-/* The injector of a broker that was killed keeps the proxy port for a moment. */
 #define PROXY_PORT_PATIENCE_MS SECOND_MS
+#define ORPHAN_PATIENCE_MS (10 * SECOND_MS)
+
+/* A broker that was killed leaves its sockets' files, and an injector that keeps the proxy port
+ * until it notices. On a busy machine that takes seconds. */
+static int64_t proxy_port_patience(const struct broker *broker)
+{
+    return file_exists(broker->paths.run_socket) ? ORPHAN_PATIENCE_MS : PROXY_PORT_PATIENCE_MS;
+}
 
 /* A listener on every address is reached here by loopback. */
 static void format_url(const char *scheme, const struct address *address, char out[BROKER_URL_SIZE])
@@ -41,7 +49,7 @@ static bool claim_local_proxy_port(struct broker *broker, struct ports *ports, s
 {
     struct address *address = &broker->config.injector.local_listen;
 
-    if (!local_port_claim(&broker->paths, PROXY_PORT_PATIENCE_MS, address, &ports->local_proxy,
+    if (!local_port_claim(&broker->paths, proxy_port_patience(broker), address, &ports->local_proxy,
                           err))
         return false;
     format_url("http", address, broker->local_proxy_url);
@@ -53,7 +61,7 @@ static bool claim_proxy_ports(struct broker *broker, struct ports *ports, struct
     struct config *config = &broker->config;
 
     if (config->injector.serves &&
-        !claim_port(&config->injector.listen, PROXY_PORT_PATIENCE_MS, &ports->proxy, err))
+        !claim_port(&config->injector.listen, proxy_port_patience(broker), &ports->proxy, err))
         return fail_context(err, "%s: injector: listen", broker->paths.config_file);
     format_url(config->injector.cert_file ? "https" : "http", &config->injector.listen,
                broker->proxy_url);
