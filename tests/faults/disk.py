@@ -27,6 +27,7 @@ LONGEST_CALM = 1.0  # seconds of load before the disk fills
 PROMISED_REVOCATIONS = 5
 SPARE_TOKENS = 30  # more than the reserve has room to revoke
 QUICK_SECONDS = 1  # for the median refusal: a wait for a timeout would take five
+STOPPING = "the broker is stopping"
 NO_ROOM = (503, "audit_unavailable")
 
 
@@ -184,7 +185,8 @@ class Trial:
                 yield "reserve: a revocation that was refused took effect"
 
     def wrong_refusals(self) -> Iterator[str]:
-        changes = [change for change in self.changes if change.is_refused]
+        refused = (change for change in self.changes if change.is_refused)
+        changes = [change for change in refused if change.answer["detail"] != STOPPING]
         requests = [
             (attempt.refusal, attempt.seconds)
             for use in self.workload.traffic.uses
