@@ -154,3 +154,4 @@ include config/build/release.mk
 include config/build/fleet.mk
 include config/build/bench.mk
 include config/build/faults.mk
+include config/build/proofs.mk
