@@ -72,6 +72,7 @@ lint       python3-cryptography   module cryptography
 lint       python3-venv           module ensurepip
 lint       clang-format           program clang-format
 lint       clang-tidy             program clang-tidy
+coverage   gcovr                  program gcovr
 clang      clang                  program clang
 libfuzzer  libclang-rt-dev        libfuzzer
 deb        dpkg-dev               program dpkg-shlibdeps
