@@ -309,12 +309,21 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
     return result;
 }
 
-static bool declares_huge_body(struct MHD_Connection *connection)
+/* 0 if it declares none. */
+static size_t declared_length(struct MHD_Connection *connection)
 {
-    const char *length = header(connection, "Content-Length");
-    uint64_t value;
+    uint64_t value = 0;
 
-    return length && slice_to_u64(slice_of(length), UINT64_MAX, &value) && value > DISCARD_LIMIT;
+    return slice_to_u64(slice_of(header(connection, "Content-Length")), SIZE_MAX, &value) ? value
+                                                                                          : 0;
+}
+
+/* Growing by steps would copy and wipe a batch of audit records several times over. A failure is
+ * reported once the body has come. */
+static void expect_body(struct exchange *exchange, size_t len)
+{
+    if (len > 0 && len <= exchange->body.limit && !exchange->drops_body)
+        exchange->body.failed = !buf_reserve(&exchange->body, len);
 }
 
 static bool is_stranger(struct http_server *server, struct MHD_Connection *connection)
@@ -364,7 +373,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         exchange->is_in_hand = !server->stopping;
         server->in_hand -= !exchange->is_in_hand;
         exchange->drops_body = is_stranger(server, connection);
-        if (!declares_huge_body(connection))
+        expect_body(exchange, declared_length(connection));
+        if (declared_length(connection) <= DISCARD_LIMIT)
             return MHD_YES;
         exchange->received = SIZE_MAX;
     } else if (*upload_len > 0) {
