@@ -1,6 +1,7 @@
 #include "injector/net/loop.h"
 
 #include <malloc.h>
+#include <string.h>
 
 #include "common/clock.h"
 
@@ -9,6 +10,7 @@
 #define SLEEP_GAP_MS (4 * SECOND_MS)
 #define JUST_WOKE_MS (3 * SECOND_MS)
 #define GIVE_BACK_EVERY_MS (2 * SECOND_MS)
+#define CALLBACK_STACK_SIZE (64 * KIB)
 #define WORTH_GIVING_BACK 64 /* connections, or sets of their buffers */
 
 void loop_update_time(struct loop *loop)
@@ -139,6 +141,39 @@ static void give_back_memory(struct loop *loop)
 #endif
 }
 
+/* Only where there is something, so that pages which were never used still take no memory. */
+static bool wipe_if_used(uint8_t *bytes, size_t size)
+{
+    static const uint8_t zeros[KIB];
+    bool was_used = false;
+
+    for (size_t at = 0; at < size; at += sizeof(zeros)) {
+        size_t len = size_min(size - at, sizeof(zeros));
+
+        if (memcmp(bytes + at, zeros, len) != 0) {
+            explicit_bzero(bytes + at, len);
+            was_used = true;
+        }
+    }
+    return was_used;
+}
+
+__attribute__((noinline)) static void wipe_stack(void)
+{
+    uint8_t below[CALLBACK_STACK_SIZE];
+
+    explicit_bzero(below, sizeof(below));
+}
+
+/* An upstream may have echoed a secret. Once a tick costs far less than after each read. */
+static void wipe_what_was_read(struct loop *loop)
+{
+    bool has_read = wipe_if_used(loop->wire, sizeof(loop->wire));
+
+    if (wipe_if_used(loop->plain, sizeof(loop->plain)) || has_read)
+        wipe_stack();
+}
+
 static void on_timer(uv_timer_t *handle)
 {
     struct loop *loop = handle->loop->data;
@@ -147,6 +182,7 @@ static void on_timer(uv_timer_t *handle)
     if (loop->now_ms - loop->last_tick_ms > SLEEP_GAP_MS)
         loop->woke_at_ms = loop->now_ms;
     loop->last_tick_ms = loop->now_ms;
+    wipe_what_was_read(loop);
     give_back_memory(loop);
     tick_all(loop);
 }
