@@ -17,6 +17,9 @@ FUZZ_MAX_LEN := 70000
 fuzz_lengths = $(if $(fuzz_is_long),-max_len=$(or $(FUZZ_MAX_LEN_$(1)),$(FUZZ_MAX_LEN)) \
 	-len_control=20)
 
+# With so many features, libFuzzer's weighing of them takes longer than the inputs do.
+FUZZ_FLAGS_pipeline := -entropic=0 -dict=tests/fuzz/pipeline/dictionary.txt
+
 FUZZ_RUNS := $(FUZZ_TARGETS:%=%.run)
 .PHONY: fuzz fuzz-all $(FUZZ_RUNS)
 
@@ -36,7 +39,7 @@ fuzz-all: $(FUZZERS:%=$(OUT)/targets/%.run)
 $(FUZZ_RUNS): $(OUT)/targets/%.run: $(OUT)/targets/%
 	@mkdir -p $(FUZZ_CORPUS)/$* $(OUT)/findings
 	@$(NO_ASLR) $< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 \
-		$(call fuzz_lengths,$*) $(addprefix -dict=,$(wildcard tests/fuzz/$*/dictionary.txt)) \
+		$(call fuzz_lengths,$*) $(FUZZ_FLAGS_$*) \
 		-artifact_prefix=$(OUT)/findings/$*- $(ARGS) $(FUZZ_CORPUS)/$* tests/fuzz/seeds/$* \
 		>$<.log 2>&1 || { tail -n 60 $<.log; grep '^INFO: Seed:' $<.log; \
 			echo "fuzz $*: FAILED. To see it again, give the input's file to $<"; exit 1; }

@@ -54,14 +54,20 @@ static void escape_byte(char escaping, uint8_t c, struct buf *out)
         buf_add_byte(out, c);
 }
 
+static void escape_once(struct slice text, size_t escaping, struct buf *out)
+{
+    if (escaping == 0)
+        buf_add(out, text);
+    for (size_t i = 0; escaping && i < text.len; i++)
+        escape_byte(ESCAPINGS[escaping], text.ptr[i], out);
+}
+
 static void escape(struct slice text, size_t inner, size_t outer, struct buf *out)
 {
     OWNED(buf_free) struct buf once = BUF(TEXT_MAX_LEN);
 
-    for (size_t i = 0; i < text.len; i++)
-        escape_byte(ESCAPINGS[inner], text.ptr[i], &once);
-    for (size_t i = 0; i < once.len; i++)
-        escape_byte(ESCAPINGS[outer], once.ptr[i], out);
+    escape_once(text, inner, &once);
+    escape_once(buf_slice(&once), outer, out);
 }
 
 static void encode(struct slice text, uint8_t letter, size_t skew, struct buf *out)
