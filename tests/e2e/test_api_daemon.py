@@ -1,11 +1,13 @@
 """The broker's start and stop, its configuration, its CA and its care of the injector."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -127,6 +129,20 @@ def test_a_killed_broker_takes_its_injector_and_loses_nothing(locum):
     wait_until(lambda: not is_running(injector), "the injector to exit")
     locum.restart()
     assert locum.api("GET", f"/v1/tokens/{token.id}")["state"] == "active"
+
+
+def test_after_a_kill_the_next_broker_waits_seconds_for_the_proxy_port(locum):
+    proxy, injector = locum.proxy, locum.pids[1]
+    locum.configure("injector.listen", "{}:{}".format(*proxy))
+    locum.signal("broker", signal.SIGKILL)
+    wait_until(lambda: not is_running(injector), "the injector to exit")
+
+    def as_a_slow_orphan():
+        with contextlib.suppress(OSError):  # its threads may still be closing it
+            return socket.create_server(proxy)
+
+    threading.Timer(2, wait_until(as_a_slow_orphan, "the port").close).start()
+    assert locum.start().proxy == proxy
 
 
 def test_a_killed_injector_is_replaced_on_the_same_port(locum):
