@@ -16,4 +16,6 @@ $(TRIALS):
 
 # One at a time, even under -j: they would disturb each other.
 test-faults: ## Run the short version of each trial under faults
-	@for target in $(TRIALS); do $(MAKE) $$target ARGS=--short || exit; done
+	@for target in $(TRIALS) test-threads test-allocations; do \
+		$(MAKE) $$target ARGS=--short || exit; \
+	done

@@ -26,6 +26,10 @@ OK, EXHAUSTED = (200, None), (403, "budget_exhausted")
 class Workload:
     """Make it before the daemon starts."""
 
+    steady: Use  # never revoked
+    _brief: Use
+    _budgeted: Use
+
     def __init__(self, locum: Subject, dice: random.Random) -> None:
         self.locum, self.dice = locum, dice
         self.books = Books(locum)
