@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "store/crowd.h"
+
 /* A stored set is a count of zero bytes left off its start, then its bytes to the last set one. */
 #define SKIP_SIZE 2
 #define SET_SIZE (SPAN_EVENTS / 8)
@@ -167,7 +169,7 @@ static bool read_span(const struct db_rows *rows, int64_t *out, struct err *err)
            fail(err, &ERR_STORE_DAMAGED, "the audit log's index was edited outside Locum");
 }
 
-bool index_next_term(struct db *db, const struct span_range *range, struct slice term,
+static bool next_row(struct db *db, const struct span_range *range, struct slice term,
                      struct posting *out, struct err *err)
 {
     OWNED(db_rows_close)
@@ -179,6 +181,12 @@ bool index_next_term(struct db *db, const struct span_range *range, struct slice
         return db_rows_ok(&rows, err);
     span_set_read(&out->events, db_bytes(&rows, 1));
     return read_span(&rows, &out->span, err);
+}
+
+bool index_next_term(struct db *db, const struct span_range *range, struct slice term,
+                     struct posting *out, struct err *err)
+{
+    return next_row(db, range, term, out, err) && crowd_next_term(db, range, term, out, err);
 }
 
 bool index_next_span(struct db *db, const struct span_range *range, struct period period,

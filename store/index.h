@@ -66,7 +66,7 @@ struct posting {
     struct span_set events;
 };
 
-/* The range's first span that has the term. */
+/* The range's first span that has the term, here or in a crowd (store/crowd.h). */
 MUST_USE bool index_next_term(struct db *db, const struct span_range *range, struct slice term,
                               struct posting *out, struct err *err);
 

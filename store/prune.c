@@ -97,12 +97,13 @@ static bool take_block(struct batch *batch, const struct block *block, int64_t m
 static bool choose_blocks(struct db *db, int64_t before_ms, struct batch *batch, struct err *err)
 {
     OWNED(db_rows_close) struct db_rows rows = blocks_from(db, batch->start.seq + 1);
+    OWNED(crowd_check_free) struct crowd_check crowd = { 0 };
     struct block block;
 
     for (size_t count = 1; !batch->is_full && blocks_next(&rows, &block); count++) {
         OWNED(summary_free) struct summary summary = { 0 };
 
-        if (!verify_block(db, &block, &batch->verdict, &summary, err))
+        if (!verify_block(db, &block, &batch->verdict, &crowd, &summary, err))
             return false;
         if (!verdict_is_ok(&batch->verdict) || summary.max_time_ms >= before_ms)
             break;

@@ -62,6 +62,8 @@ static const char *const format_1[] = {
     " times BYTEA NOT NULL, marks BYTEA NOT NULL, lines BYTEA NOT NULL)",
     "CREATE TABLE audit_terms (term TEXT NOT NULL, span BIGINT NOT NULL,"
     " events BYTEA NOT NULL, PRIMARY KEY (term, span))" DB_CLUSTERED,
+    "CREATE TABLE audit_crowds (bucket BIGINT NOT NULL, start BIGINT NOT NULL,"
+    " entries BYTEA NOT NULL, PRIMARY KEY (bucket, start))",
     "CREATE TABLE audit_ticks (span BIGINT NOT NULL, tick BIGINT NOT NULL,"
     " events BYTEA NOT NULL, PRIMARY KEY (span, tick))" DB_CLUSTERED,
     "CREATE TABLE audit_spans (span BIGINT PRIMARY KEY, min_time_ms BIGINT NOT NULL,"
@@ -81,9 +83,9 @@ static const char *const *const migrations[] = { format_1 };
 #define PRESENT_FORMAT ((int64_t)COUNT(migrations))
 
 const char *const schema_restored_tables[] = {
-    "sealed",       "secrets",      "scopes",      "removed",     "identities",  "tokens",
-    "credentials",  "audit_blocks", "audit_terms", "audit_ticks", "audit_spans", "audit_head",
-    "audit_anchor", "meters",       "canaries",    "approvals",   NULL,
+    "sealed",      "secrets",      "scopes",      "removed",      "identities",  "tokens",
+    "credentials", "audit_blocks", "audit_terms", "audit_crowds", "audit_ticks", "audit_spans",
+    "audit_head",  "audit_anchor", "meters",      "canaries",     "approvals",   NULL,
 };
 
 /* Read from the statements themselves, so that no copy can leave out a table that was added. */

@@ -4,6 +4,10 @@
 
 #include "store/index.h"
 
+/* In a block with more terms than that, those that are this rare go into a crowd. */
+#define CROWDED_TERMS 128
+#define RARE_USES 15
+
 static void event_set_add(struct event_set *set, size_t index)
 {
     set->bits[index / 8] |= (uint8_t)(1U << (index % 8));
@@ -44,10 +48,12 @@ static bool add_term(struct summary *summary, enum audit_field field, struct sli
             buf_ok(&summary->scratch) ? find_or_add(summary, buf_slice(&summary->scratch)) : NULL;
         if (!term || !arena_keep(&summary->arena, &value))
             return false;
+        term->field = field;
         summary->latest[field].term = term;
         summary->latest[field].value = value;
     }
     event_set_add(&term->events, summary->count);
+    term->uses++;
     return true;
 }
 
@@ -153,22 +159,41 @@ static bool act_on_ticks(struct part *part, row_action *action, struct err *err)
     return true;
 }
 
+/* Decisions are counted from their own rows. */
+static bool is_in_crowd(const struct summary *summary, const struct term *term)
+{
+    return summary->by_text.count > CROWDED_TERMS && term->uses <= RARE_USES &&
+           term->field != AUDIT_DECISION;
+}
+
+/* The part's first event from index on that has the term, or else the part's end. */
+static size_t next_with(const struct part *part, const struct term *term, size_t index)
+{
+    while (index < part->end && !event_set_has(&term->events, index))
+        index += term->events.bits[index / 8] ? 1 : 8 - index % 8;
+    return size_min(index, part->end);
+}
+
 /* Takes as many terms off *next as can be loaded at once. */
 static bool act_on_terms(struct part *part, const struct term **next, row_action *action,
                          struct err *err)
 {
-    const struct term *term = *next;
+    const struct term *terms[INDEX_TERMS_AT_ONCE];
     struct slice texts[INDEX_TERMS_AT_ONCE] = { 0 };
     struct span_set stored[INDEX_TERMS_AT_ONCE];
     size_t count = 0;
 
-    for (; *next && count < COUNT(texts); *next = (*next)->next)
+    for (; *next && count < COUNT(texts); *next = (*next)->next) {
+        if (is_in_crowd(part->summary, *next))
+            continue;
+        terms[count] = *next;
         texts[count++] = (*next)->text;
-    if (!index_load_terms(part->db, part->span, texts, count, stored, err))
+    }
+    if (count > 0 && !index_load_terms(part->db, part->span, texts, count, stored, err))
         return false;
-    for (size_t i = 0; i < count; i++, term = term->next) {
-        struct index_key key = { .span = part->span, .term = term->text };
-        if (!act_on_row(part, &key, &stored[i], &term->events, action, err))
+    for (size_t i = 0; i < count; i++) {
+        struct index_key key = { .span = part->span, .term = texts[i] };
+        if (!act_on_row(part, &key, &stored[i], &terms[i]->events, action, err))
             return false;
     }
     return true;
@@ -215,12 +240,30 @@ static bool widen_span(const struct part *part, struct err *err)
         DB_ARGS(DB_INT(times.span), DB_INT(times.min_ms), DB_INT(times.max_ms)), err);
 }
 
+static bool save_crowd(const struct part *part, struct err *err)
+{
+    OWNED(buf_free) struct buf entries = BUF(CROWD_MAX_SIZE);
+
+    for (const struct term *term = part->summary->terms; term; term = term->next) {
+        if (!is_in_crowd(part->summary, term))
+            continue;
+        uint64_t hash = crowd_hash(term->text);
+        for (size_t i = part->start; (i = next_with(part, term, i)) < part->end; i++)
+            crowd_add_entry(hash, part->first_seq + (int64_t)i, &entries);
+    }
+    if (!buf_ok(&entries))
+        return fail_memory(err);
+    return entries.len == 0 ||
+           crowd_save(part->db, part->first_seq + (int64_t)part->start, buf_slice(&entries), err);
+}
+
 bool summary_save(const struct summary *summary, struct db *db, int64_t first_seq, struct err *err)
 {
     struct part part = { .summary = summary, .db = db, .first_seq = first_seq };
 
     while (next_part(&part)) {
-        if (!act_on_rows(&part, add_to_row, err) || !widen_span(&part, err))
+        if (!act_on_rows(&part, add_to_row, err) || !save_crowd(&part, err) ||
+            !widen_span(&part, err))
             return false;
     }
     return true;
@@ -240,6 +283,8 @@ bool summary_remove(const struct summary *summary, struct db *db, int64_t first_
 
     while (next_part(&part)) {
         if (!act_on_rows(&part, remove_from_row, err) ||
+            !crowd_remove(db, first_seq + (int64_t)part.start, first_seq + (int64_t)part.end,
+                          err) ||
             !db_run(db,
                     "DELETE FROM audit_spans WHERE span = $1"
                     " AND NOT EXISTS (SELECT 1 FROM audit_ticks WHERE span = $1)",
@@ -258,6 +303,25 @@ static bool check_row(struct part *part, const struct index_key *key, struct spa
     for (size_t i = part->start; i < part->end && i < part->hidden; i++) {
         if (span_set_has(events, place_of(part, i)) && !span_set_has(stored, place_of(part, i)))
             part->hidden = i;
+    }
+    return true;
+}
+
+static bool check_crowd(struct part *part, struct crowd_check *crowd, struct err *err)
+{
+    for (const struct term *term = part->summary->terms; term; term = term->next) {
+        if (!is_in_crowd(part->summary, term))
+            continue;
+        uint64_t hash = crowd_hash(term->text);
+        for (size_t i = part->start; (i = next_with(part, term, i)) < part->end; i++) {
+            bool is_there = false;
+
+            if (!crowd_check_entry(crowd, part->db, hash, part->first_seq + (int64_t)i, &is_there,
+                                   err))
+                return false;
+            if (!is_there)
+                part->hidden = size_min(part->hidden, i);
+        }
     }
     return true;
 }
@@ -281,15 +345,16 @@ static bool check_times(struct part *part, struct err *err)
     return db_rows_ok(&rows, err);
 }
 
-bool summary_check(const struct summary *summary, struct db *db, int64_t first_seq, size_t *hidden,
-                   struct err *err)
+bool summary_check(const struct summary *summary, struct db *db, int64_t first_seq,
+                   struct crowd_check *crowd, size_t *hidden, struct err *err)
 {
     struct part part = {
         .summary = summary, .db = db, .first_seq = first_seq, .hidden = summary->count
     };
 
     while (next_part(&part)) {
-        if (!act_on_rows(&part, check_row, err) || !check_times(&part, err))
+        if (!act_on_rows(&part, check_row, err) || !check_crowd(&part, crowd, err) ||
+            !check_times(&part, err))
             return false;
     }
     *hidden = part.hidden;

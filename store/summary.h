@@ -3,6 +3,7 @@
 #include "common/arena.h"
 #include "common/map.h"
 #include "store/block.h"
+#include "store/crowd.h"
 #include "store/event.h"
 
 /* Event i of the block is bit i % 8 of byte i / 8. */
@@ -20,7 +21,9 @@ int64_t stored_time(struct slice times, size_t index);
 
 struct term {
     struct slice text;
+    enum audit_field field;
     struct event_set events;
+    size_t uses;
     struct term *next;
 };
 
@@ -58,7 +61,7 @@ MUST_USE bool summary_remove(const struct summary *summary, struct db *db, int64
 /* Sets *hidden to the index of the first event that the stored index would hide from a search,
  * or to summary->count. */
 MUST_USE bool summary_check(const struct summary *summary, struct db *db, int64_t first_seq,
-                            size_t *hidden, struct err *err);
+                            struct crowd_check *crowd, size_t *hidden, struct err *err);
 
 /* Leaves it empty. */
 void summary_free(struct summary *summary);

@@ -47,7 +47,7 @@ static bool is_signed(const struct block *block, const struct audit_verdict *ver
 }
 
 bool verify_block(struct db *db, const struct block *block, struct audit_verdict *verdict,
-                  struct summary *summary, struct err *err)
+                  struct crowd_check *crowd, struct summary *summary, struct err *err)
 {
     struct head heads[BLOCK_MAX_EVENTS + 1]; /* heads[i] is the chain before event i */
     size_t hidden = 0;
@@ -65,7 +65,7 @@ bool verify_block(struct db *db, const struct block *block, struct audit_verdict
         verdict->good = heads[0];
         return found(verdict, "starts a block that does not match its signature");
     }
-    if (!summary_check(summary, db, block->first_seq, &hidden, err))
+    if (!summary_check(summary, db, block->first_seq, crowd, &hidden, err))
         return false;
     if (hidden == summary->count)
         return true;
@@ -77,6 +77,7 @@ static bool check_blocks(struct db *db, int64_t from_seq, size_t limit,
                          struct audit_verdict *verdict, bool *has_more, struct err *err)
 {
     OWNED(db_rows_close) struct db_rows rows = blocks_from(db, from_seq);
+    OWNED(crowd_check_free) struct crowd_check crowd = { 0 };
     struct block block;
     size_t count = 0;
 
@@ -86,7 +87,7 @@ static bool check_blocks(struct db *db, int64_t from_seq, size_t limit,
         *has_more = limit > 0 && count >= limit;
         if (*has_more)
             break;
-        if (!verify_block(db, &block, verdict, &summary, err))
+        if (!verify_block(db, &block, verdict, &crowd, &summary, err))
             return false;
         count += summary.count;
     }
