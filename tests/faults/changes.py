@@ -60,6 +60,7 @@ class Books:
         return change
 
     def revoke(self, use: Use) -> Change:
+        use.revocation_began = time.monotonic()
         change = self.make(REVOKED, "POST", f"/v1/tokens/{use.token.id}/revoke")
         if change.is_acknowledged:
             use.revoked = change.ended

@@ -71,14 +71,15 @@ class Workload:
     def _churn(self, dice: random.Random) -> None:
         if self._brief.revoked:
             self._brief = self.issue() or self._brief
-        elif dice.random() < 0.5:
+        elif not self._brief.revocation_began and dice.random() < 0.5:
             path = f"/v1/tokens/{self._brief.token.id}/renew"
             self.books.make("token.renewed", "POST", path, ttl_seconds=dice.randint(HOUR, 9 * HOUR))
         else:
             self.revoke(self._brief)
 
-    def _issue_unused(self, _: random.Random) -> None:
-        self.issue()
+    def _issue_unused(self, dice: random.Random) -> None:
+        if dice.random() < 0.4:
+            self.issue()
 
     def _replace_budget(self, dice: random.Random) -> None:
         is_spent = any(each.answer == EXHAUSTED for each in self._budgeted.attempts[-5:])
