@@ -40,7 +40,7 @@ def start_with_ready_fd(locum):
         ("broker.listen", "0.0.0.0:0", ["requires TLS"]),
         ("broker.tls.cert_file", "a.pem", ["key_file"]),
         ("broker.tls", {"cert_file": "a.pem", "key_file": "a.pem"}, ["cert_file", "not exist"]),
-        ("egress.ca_files", ["config.json"], ["ca_files", "not a PEM certificate"]),
+        ("egress.ca_files", ["config.json"], ["ca_files", "holds no certificate"]),
         ("egress.allow_private", ["10.0.0.0/99"], ["allow_private"]),
         ("store", {"passphrase": True, "key_file": "k"}, ["choose one"]),
         ("store.key_command", "pass show locum", ["key_command", "list"]),

@@ -148,7 +148,9 @@ def test_a_kernel_that_lacks_a_part_is_reported_and_can_be_refused(own_site, cal
     locum = own_site.locum
     locum.start(*without(call))
     assert own_site.get().status == 200
-    assert [text for text in locum.status()["warnings"] if "runs without" in text and warning in text]
+    assert [
+        text for text in locum.status()["warnings"] if "runs without" in text and warning in text
+    ]
     assert locum.log().count(warning) == 1 and warning in locum.cli("status").stdout
     assert warning in locum.cli("doctor", check=False).stdout
 

@@ -250,10 +250,8 @@ static int outcome_of(const struct act *act, const enum confined_role *role, boo
 
 static void expect(const struct act *act, enum confined_role role, enum outcome wanted)
 {
-    for (int on_thread = 0; on_thread <= 1; on_thread++) {
-        if (outcome_of(act, &role, on_thread) != (int)wanted)
-            fail_msg("%s: wrong outcome for role %d, thread %d", act->name, role, on_thread);
-    }
+    for (int on_thread = 0; on_thread <= 1; on_thread++)
+        assert_string_equal(outcome_of(act, &role, on_thread) == (int)wanted ? "" : act->name, "");
 }
 
 static void furnish(void)
@@ -279,8 +277,8 @@ static void each_forbidden_act_fails_on_every_thread(void **state)
     for (const struct act *act = FORBIDDEN; act < FORBIDDEN + COUNT(FORBIDDEN); act++) {
         expect(act, CONFINED_INJECTOR, REFUSED);
         expect(act, CONFINED_RESOLVER, REFUSED);
-        if (outcome_of(act, NULL, false) != SUCCEEDED && !act->host_may_refuse)
-            fail_msg("%s: even a free process fails", act->name);
+        bool is_possible = outcome_of(act, NULL, false) == SUCCEEDED || act->host_may_refuse;
+        assert_string_equal(is_possible ? "" : act->name, "");
     }
 }
 
