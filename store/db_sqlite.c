@@ -18,7 +18,7 @@
 struct file {
     struct db db;
     sqlite3 *handle;
-    sqlite3_stmt *rollback; /* prepared early, so that it cannot fail for lack of memory */
+    sqlite3_stmt *rollback; /* prepared early, so that it seldom needs memory */
     struct map statements;  /* by their SQL */
 };
 
@@ -203,11 +203,12 @@ static bool commit(struct db *db, struct err *err)
 
 static void rollback(struct db *db)
 {
-    /* After some errors SQLite has rolled back already. */
-    if (sqlite3_get_autocommit(file_of(db)->handle))
-        return;
-    sqlite3_step(file_of(db)->rollback);
-    sqlite3_reset(file_of(db)->rollback);
+    /* After some errors SQLite has rolled back already. After a PRAGMA it prepares the statement
+     * again, which can fail. */
+    for (int tries = 0; tries < 3 && !sqlite3_get_autocommit(file_of(db)->handle); tries++) {
+        sqlite3_step(file_of(db)->rollback);
+        sqlite3_reset(file_of(db)->rollback);
+    }
 }
 
 static bool define(struct db *db, const char *sql, struct err *err)
