@@ -37,6 +37,8 @@ struct control {
 void *__interceptor_malloc(size_t size);
 void *__interceptor_calloc(size_t count, size_t size);
 void *__interceptor_realloc(void *memory, size_t size);
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_options(void);
 extern const char __executable_start[], etext[];
 
 static struct control *control;
@@ -61,6 +63,17 @@ __attribute__((constructor)) static void map_control(void)
         abort();
     backtrace(&frame, 1); /* the first call loads the unwinder */
     control = mapped;
+}
+
+/* LeakSanitizer excuses the dynamic linker's blocks by malloc's caller, which is now this file. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:ld-linux";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
 }
 
 static bool is_ours(const char *address)
@@ -102,21 +115,16 @@ static void name_library(const void *address, char *out, size_t size)
     snprintf(out, size, "%.*s", (int)strcspn(name, "."), name);
 }
 
-/* Locum gives some libraries allocators that wipe, so the nearest frame can be its own. */
+/* Locum gives two libraries allocators of its own, so the nearest frames can be Locum's. */
 static void name_owner(void *const *frames, int depth, char *out, size_t size)
 {
-    static const char *const HOOKED[] = { "libjansson", "libcrypto", "libnghttp2", "libcurl" };
+    int at = 0;
 
-    if (!is_ours(frames[0])) {
-        name_library(frames[0], out, size);
-        return;
-    }
-    name_library(frames[depth > 1], out, size);
-    for (size_t i = 0; i < COUNT(HOOKED); i++) {
-        if (strcmp(out, HOOKED[i]) == 0)
-            return;
-    }
-    snprintf(out, size, "locum");
+    while (at < 2 && at + 1 < depth && is_ours(frames[at]))
+        at++;
+    name_library(frames[at], out, size);
+    if (at > 0 && strcmp(out, "libnghttp2") != 0 && (at > 1 || strcmp(out, "libjansson") != 0))
+        snprintf(out, size, "locum");
 }
 
 static void describe(void *const *frames, int depth)

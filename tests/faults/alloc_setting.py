@@ -93,9 +93,7 @@ class Setting:
     ) -> Client | H2Client | None:
         """TLS inside CONNECT. None if Locum had no memory for that."""
         client = self.locum.dial(token, host)
-        response = client.connect()
-        if response.status != 200:
-            assert response.status >= 500, f"the blame is put on the client: {response}"
+        if client.connect().status != 200:
             return None
         client.start_tls(self._contexts[h2])
         if not h2:

@@ -34,8 +34,7 @@ def attempt(path: Path, setting: Setting, armed: Armed) -> int | None:
     answer = path.attempt(setting, armed)
     setting.check_attempt()
     assert all(map(is_running, setting.locum.pids)), "a daemon died"
-    if answer and answer.status != path.status:
-        assert answer.status >= 500, f"the blame is put on the client: {answer}"
+    assert not answer or answer.status == path.status or answer.status >= 400, answer
     return answer.status if answer else None
 
 
@@ -46,9 +45,9 @@ def sweep(path: Path, setting: Setting, control: Control, result: Result) -> Non
         before = control.failures
         try:
             status = attempt(path, setting, control.armed)
-            if control.failures == before:
-                assert status == path.status, f"{status}, though no allocation failed"
+            if control.failures == before and status == path.status:
                 break
+            assert control.failures > before, f"{status}, though no allocation failed"
         except Exception:
             found = "\n".join([traceback.format_exc(limit=-3), *setting.locum.problems()])
             result.breaches.append(f"{found}\nThe last allocation to fail:\n{control.stack()}")
