@@ -118,6 +118,29 @@ static void a_value_is_masked_anywhere_in_a_run_longer_than_the_bound(void **sta
     }
 }
 
+/* Twelve times the value's length, which is the most that the manual promises there. */
+static void the_longest_form_is_masked_wherever_a_long_run_is_cut(void **state)
+{
+    OWNED(buf_free) struct buf text = BUF(MIB);
+    char value[86] = "";
+
+    (void)state;
+    buf_printf(&text, "%03000d", 0);
+    for (size_t i = 0; i < sizeof(value) - 1; i++) {
+        value[i] = (char)('A' + i % 9);
+        buf_printf(&text, "\\u0034\\u003%zu", 1 + i % 9);
+    }
+    size_t form_len = text.len - 3000;
+    buf_printf(&text, "%03000d", 0);
+
+    for (size_t split = 3000; split < 3000 + form_len + KIB + 20; split += 13) {
+        OWNED(buf_free) struct buf out = BUF(MIB);
+
+        scrub(value, buf_slice(&text), split, &out);
+        assert_int_equal(strspn(buf_string(&out) + 3000, "*"), form_len);
+    }
+}
+
 static void what_is_held_does_not_depend_on_the_guess(void **state)
 {
     static const char *const texts[] = { "data: sk-Ab3/x+Yz_9Qw", "data: sk-Ab3/x+Yz_9Qq",
@@ -141,6 +164,7 @@ int main(void)
         cmocka_unit_test(an_escape_character_before_a_value_does_not_hide_it),
         cmocka_unit_test(near_misses_and_overlaps),
         cmocka_unit_test(a_value_is_masked_anywhere_in_a_run_longer_than_the_bound),
+        cmocka_unit_test(the_longest_form_is_masked_wherever_a_long_run_is_cut),
         cmocka_unit_test(what_is_held_does_not_depend_on_the_guess),
     };
     return base_init() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
