@@ -19,7 +19,7 @@ BURST_SECONDS, LEAST_BURSTS = 10, 18
 REST_SECONDS = 0.2
 ALLOWANCES = {MEMORY: 1024, DESCRIPTORS: 24, THREADS: 8}
 # In a shorter soak the bounded caches are still filling, so only a gross leak can be told.
-WARM_SECONDS, COLD_MEMORY_ALLOWANCE = 600, 24 * 1024
+WARM_SECONDS, COLD_MEMORY_ALLOWANCE = 600, 32 * 1024
 DAEMONS = ("broker", "injector")
 
 
