@@ -137,6 +137,25 @@ static bool leave(struct link_call *call, struct err *err)
            http_reply(call->response, json_object(), err);
 }
 
+/* known has the versions, by id, of secrets that the injector has read already. */
+static bool shorten_known(json_t *grant, const json_t *known, struct err *err)
+{
+    const json_t *secrets = json_object_get(grant, "secrets");
+
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        json_t *secret = json_array_get(secrets, i);
+        const json_t *definition = json_object_get(secret, "definition");
+        const char *id = document_string(definition, "id");
+        json_int_t version = document_int(definition, "version");
+
+        if (document_int(known, id) == version &&
+            !document_set(secret, "definition", json_pack("{ss sI}", "id", id, "version", version),
+                          err))
+            return false;
+    }
+    return true;
+}
+
 static bool resolve(struct link_call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
@@ -148,7 +167,8 @@ static bool resolve(struct link_call *call, struct err *err)
         return false;
     if (store_grant(txn, slice_of(credential), clock_wall_ms(), &grant, err) &&
         budget_mark_grant(txn, grant, err) &&
-        engine_fill_grant(call->broker->engine, txn, grant, err))
+        engine_fill_grant(call->broker->engine, txn, grant, err) &&
+        shorten_known(grant, json_object_get(call->body, "known"), err))
         return http_reply(call->response, grant, err);
     if (err->kind == &ERR_TOKEN_EXPIRED || err->kind == &ERR_TOKEN_REVOKED)
         call->response->problem_members = grant;

@@ -9,6 +9,7 @@
 #define CREDENTIAL_MIN_LEN 22 /* 128 bits, at six to a character */
 #define EVICTION_SAMPLE 8
 #define MAX_ATTEMPTS 8
+#define RECENT_GRANTS 4
 #define LOOK_EVERY_MS (10 * SECOND_MS)
 #define REFUSAL_KEPT_MS (10 * SECOND_MS)
 #define UNUSED_KEPT_MS (15 * MINUTE_MS)
@@ -282,11 +283,51 @@ static void settle(struct fetch *fetch)
     }
 }
 
+/* The secrets of the latest grants, whose definitions the broker need not send again: they are most
+ * of an answer. It is a hint, so a lack of memory only shortens it. Caller owns it. */
+static json_t *known_secrets(const struct grants *grants)
+{
+    const struct list *at = grants->settled.previous;
+    json_t *known = json_object();
+
+    for (size_t count = 0; count < RECENT_GRANTS && at != &grants->settled;
+         count++, at = at->previous) {
+        const struct grant *grant = CONTAINER_OF(at, struct grant, link);
+
+        for (size_t i = 0; i < grant->secret_count; i++) {
+            const struct fact *secret = grant->secrets[i];
+
+            if (!fact_is_stale(secret) &&
+                json_object_set_new(known, secret->id, json_integer(secret->version)) != 0)
+                return known;
+        }
+    }
+    return known;
+}
+
+/* Whether the answer leaves out a definition that has been dropped since it was asked for. */
+static bool lacks_definition(const struct fetch *fetch)
+{
+    const json_t *secrets = json_object_get(fetch->call->answer, "secrets");
+
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *definition = json_object_get(json_array_get(secrets, i), "definition");
+        const struct fact *held =
+            map_get(&fetch->grants->facts, json_slice(json_object_get(definition, "id")));
+
+        if (!json_object_get(definition, "name") &&
+            !(held && held->version == json_integer_value(json_object_get(definition, "version"))))
+            return true;
+    }
+    return false;
+}
+
 static bool ask(struct fetch *fetch)
 {
     struct link_call *call =
         link_call_start_for(fetch->party, fetch->grants->lanes, LANE_GRANTS, "resolve",
-                            json_pack("{ss}", "credential", fetch->grant->credential),
+                            json_pack("{ss so*}", "credential", fetch->grant->credential, "known",
+                                      fetch->attempts ? NULL : known_secrets(fetch->grants)),
                             fetch->grants->loop, &fetch->answered);
     if (!call)
         return false;
@@ -374,7 +415,8 @@ static void on_answer(struct task *task)
     struct grants *grants = fetch->grants;
     struct grant *grant = fetch->grant;
 
-    if (was_overtaken(fetch) && ++fetch->attempts < MAX_ATTEMPTS && ask(fetch))
+    if ((was_overtaken(fetch) || lacks_definition(fetch)) && ++fetch->attempts < MAX_ATTEMPTS &&
+        ask(fetch))
         return;
     settle(fetch);
     grant->pending = false;
