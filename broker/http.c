@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "broker/callers.h"
 #include "broker/redact.h"
 #include "broker/strangers.h"
 #include "common/clock.h"
@@ -21,6 +22,7 @@
 #define DRAIN_MS (10 * SECOND_MS)
 /* A client that is still sending may miss the refusal, so this much is read and dropped. */
 #define DISCARD_LIMIT (32 * MIB)
+#define SMALL_BODY_LIMIT (64 * KIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 const struct err_kind ERR_UNAUTHENTICATED = { "unauthenticated", 401 };
@@ -34,6 +36,15 @@ struct http_server {
     atomic_uint in_hand, answering;
     atomic_bool stopping;
     struct strangers strangers;
+    struct callers callers;
+};
+
+/* One connection, on a server that counts strangers. */
+struct http_peer {
+    struct http_server *server;
+    int fd;
+    struct caller *caller;
+    bool drops_body; /* of its present request */
 };
 
 struct exchange {
@@ -41,7 +52,6 @@ struct exchange {
     size_t received;
     bool is_in_hand; /* its head came before the server began to stop */
     bool answering;
-    bool drops_body;
 };
 
 struct query_reader {
@@ -128,6 +138,15 @@ static int socket_of(struct MHD_Connection *connection)
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
 
     return info ? info->connect_fd : -1;
+}
+
+/* NULL if the server counts no strangers. */
+static struct http_peer *state_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+
+    return info ? info->socket_context : NULL;
 }
 
 static bool is_own_user(struct MHD_Connection *connection)
@@ -283,7 +302,8 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
                                     .origin = header(connection, "Origin"),
                                     .fetch_site = header(connection, "Sec-Fetch-Site"),
                                     .instance = header(connection, "Locum-Instance"),
-                                    .server = server };
+                                    .server = server,
+                                    .connection = state_of(connection) };
     struct http_response response = { .status = 200,
                                       .body = BUF(RESPONSE_LIMIT),
                                       .allow = BUF(KIB) };
@@ -322,36 +342,67 @@ static size_t declared_length(struct MHD_Connection *connection)
  * reported once the body has come. */
 static void expect_body(struct exchange *exchange, size_t len)
 {
-    if (len > 0 && len <= exchange->body.limit && !exchange->drops_body)
+    if (len > 0 && len <= exchange->body.limit)
         exchange->body.failed = !buf_reserve(&exchange->body, len);
 }
 
-static bool is_stranger(struct http_server *server, struct MHD_Connection *connection)
+static bool has_small_body(struct MHD_Connection *connection)
 {
-    const struct http_options *options = &server->options;
+    return !header(connection, "Transfer-Encoding") &&
+           declared_length(connection) <= SMALL_BODY_LIMIT;
+}
 
-    if (!options->knows_key)
+static bool has_unknown_key(const struct http_peer *peer, struct MHD_Connection *connection)
+{
+    const struct http_options *options = &peer->server->options;
+
+    if (!options->knows_key || (options->caller_limit && has_small_body(connection)))
         return false;
     if (!options->knows_key(options->context,
                             bearer_of(slice_of(header(connection, "Authorization")))))
         return true;
-    strangers_remove(&server->strangers, socket_of(connection));
+    if (!options->caller_limit)
+        strangers_remove(&peer->server->strangers, peer->fd);
     return false;
+}
+
+bool http_vouch(const struct http_request *request, const char *caller, struct err *err)
+{
+    struct http_peer *peer = request->connection;
+
+    if (peer && peer->drops_body) {
+        err_set(err, &ERR_UNAVAILABLE, "the key could not be checked when the request began");
+        return fail_hint(err, "Nothing was done. Try again.");
+    }
+    if (!peer || peer->caller)
+        return true;
+    struct http_server *server = peer->server;
+    if (!callers_enter(&server->callers, caller, server->options.caller_limit, &peer->caller, err))
+        return false;
+    strangers_remove(&server->strangers, peer->fd);
+    return true;
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event)
 {
     struct http_server *server = context;
+    struct http_peer *peer = *state;
 
-    (void)state;
-    if (!server->options.knows_key)
+    if (!server->options.stranger_limit)
         return;
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        const struct address peer = peer_of(connection);
-        strangers_add(&server->strangers, socket_of(connection), &peer);
-    } else {
-        strangers_remove(&server->strangers, socket_of(connection));
+        const struct address address = peer_of(connection);
+
+        *state = peer = malloc(sizeof(*peer));
+        if (!peer)
+            return;
+        *peer = (struct http_peer){ .server = server, .fd = socket_of(connection) };
+        strangers_add(&server->strangers, peer->fd, &address);
+    } else if (peer) {
+        strangers_remove(&server->strangers, peer->fd);
+        callers_leave(&server->callers, &peer->caller);
+        free(peer);
     }
 }
 
@@ -362,8 +413,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 {
     struct http_server *server = context;
     struct exchange *exchange = *state;
+    struct http_peer *peer = state_of(connection);
 
     (void)version;
+    if (server->options.stranger_limit && !peer)
+        return MHD_NO;
     if (!exchange) {
         *state = exchange = calloc(1, sizeof(*exchange));
         if (!exchange)
@@ -372,13 +426,15 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         server->in_hand++; /* first, or a stop could miss it */
         exchange->is_in_hand = !server->stopping;
         server->in_hand -= !exchange->is_in_hand;
-        exchange->drops_body = is_stranger(server, connection);
-        expect_body(exchange, declared_length(connection));
+        if (peer)
+            peer->drops_body = has_unknown_key(peer, connection);
+        if (!peer || !peer->drops_body)
+            expect_body(exchange, declared_length(connection));
         if (declared_length(connection) <= DISCARD_LIMIT)
             return MHD_YES;
         exchange->received = SIZE_MAX;
     } else if (*upload_len > 0) {
-        if (!exchange->drops_body)
+        if (!peer || !peer->drops_body)
             buf_add(&exchange->body, slice_make(upload, *upload_len));
         wipe_lent(upload, *upload_len);
         exchange->received += *upload_len;
@@ -440,7 +496,8 @@ bool http_start(const struct http_options *options, int *listener, struct http_s
     }
     server->options = *options;
     server->closed_port = -1;
-    server->strangers = STRANGERS_INIT;
+    server->strangers = STRANGERS_INIT(options->stranger_limit);
+    server->callers = CALLERS_INIT;
     /* clang-format off */
     server->daemon = MHD_start_daemon(
         flags, 0, NULL, NULL, on_request, server,
@@ -501,6 +558,7 @@ void http_stop(struct http_server **server)
         clock_sleep_ms(2);
     MHD_stop_daemon((*server)->daemon);
     fd_close(&(*server)->closed_port);
+    callers_free(&(*server)->callers);
     free(*server);
     *server = NULL;
 }

@@ -9,6 +9,7 @@ extern const struct err_kind ERR_METHOD;          /* 405 */
 extern const struct err_kind ERR_UNAVAILABLE;     /* 503 */
 
 struct http_server;
+struct http_peer;
 
 struct http_request {
     const char *method;
@@ -23,6 +24,7 @@ struct http_request {
     bool from_own_user;   /* on a Unix socket, from the user that this process runs as */
     const char *host, *origin, *fetch_site; /* those headers (Sec-Fetch-Site), or NULL */
     const struct http_server *server;
+    struct http_peer *connection;
 };
 
 /* The strings must outlive the handler's call. */
@@ -52,10 +54,13 @@ struct http_options {
     const struct http_header *headers; /* on every answer; ends with a NULL name, or is NULL */
     size_t body_limit;
     unsigned connection_limit;
+    unsigned stranger_limit; /* of those that have shown no key (broker/strangers.h); 0: none */
+    /* Of one caller's. If it is set, only http_vouch ends a connection's being a stranger. */
+    unsigned caller_limit;
     unsigned idle_seconds; /* 0: no limit */
     http_handler *handle;
-    /* May be NULL. A request with any other bearer reaches the handler without its body, and its
-     * connection counts among the strangers (broker/strangers.h). */
+    /* May be NULL. A request with any other bearer reaches the handler without its body. With
+     * a caller_limit, it is asked only about large bodies. */
     http_key_check *knows_key;
     void *context;
 };
@@ -79,6 +84,9 @@ void http_stop(struct http_server **server);
 
 /* Whether a stop is waiting for this request, so that a handler that waits should answer now. */
 bool http_stopping(const struct http_request *request);
+
+/* For a handler that has authenticated the request: counts its connection against that caller. */
+MUST_USE bool http_vouch(const struct http_request *request, const char *caller, struct err *err);
 
 /* The body as an object; an empty body is {}. Caller owns *out. */
 MUST_USE bool http_json_body(const struct http_request *request, json_t **out, struct err *err);

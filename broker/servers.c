@@ -7,12 +7,17 @@
 #include "broker/monitor/monitor.h"
 #include "common/file.h"
 
-#define API_CONNECTION_LIMIT 256
+#define API_CONNECTION_LIMIT 2048
+#define API_STRANGER_LIMIT 512
+#define API_CALLER_LIMIT 512
 #define API_IDLE_SECONDS 30
 #define LINK_CONNECTION_LIMIT 256
 #define LINK_PORT_CONNECTION_LIMIT 4096
+#define LINK_PORT_STRANGER_LIMIT 128
 #define LINK_PORT_IDLE_SECONDS 60
-#define METRICS_CONNECTION_LIMIT 64
+#define METRICS_STRANGER_LIMIT 64
+/* With room for those that were put out, and have yet to leave. */
+#define METRICS_CONNECTION_LIMIT 256
 
 bool servers_read_tls(struct servers *servers, const struct config *config, struct err *err)
 {
@@ -48,6 +53,7 @@ static bool serve_link_port(struct servers *servers, struct broker *broker, stru
                                           .tls_key = (const char *)servers->link_tls.key.ptr,
                                           .body_limit = LINK_BODY_LIMIT,
                                           .connection_limit = LINK_PORT_CONNECTION_LIMIT,
+                                          .stranger_limit = LINK_PORT_STRANGER_LIMIT,
                                           .idle_seconds = LINK_PORT_IDLE_SECONDS,
                                           .handle = link_handle,
                                           .knows_key = link_knows_key,
@@ -70,6 +76,7 @@ bool servers_start_metrics(struct servers *servers, struct broker *broker, struc
 {
     const struct http_options options = { .name = "metrics",
                                           .connection_limit = METRICS_CONNECTION_LIMIT,
+                                          .stranger_limit = METRICS_STRANGER_LIMIT,
                                           .idle_seconds = API_IDLE_SECONDS,
                                           .handle = monitor_handle,
                                           .context = broker->monitor };
@@ -94,6 +101,9 @@ bool servers_start_api(struct servers *servers, struct broker *broker, struct po
     int listener;
 
     local.unix_socket = true;
+    tcp.stranger_limit = API_STRANGER_LIMIT;
+    tcp.caller_limit = API_CALLER_LIMIT;
+    tcp.knows_key = api_knows_key;
     tcp.handle = site_handle;
     tcp.headers = SITE_HEADERS;
     tcp.tls_cert = (const char *)servers->api_tls.chain.ptr;

@@ -28,7 +28,7 @@ static size_t choose_leaver(const struct strangers *strangers, const struct addr
 void strangers_add(struct strangers *strangers, int fd, const struct address *from)
 {
     pthread_mutex_lock(&strangers->mutex);
-    if (strangers->count == STRANGERS_MAX) {
+    if (strangers->count == strangers->limit) {
         size_t index = choose_leaver(strangers, from);
 
         shutdown(strangers->oldest_first[index].fd, SHUT_RDWR);

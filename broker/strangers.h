@@ -6,7 +6,7 @@
 
 #include "common/address.h"
 
-#define STRANGERS_MAX 128
+#define STRANGERS_MAX 512
 
 struct strangers {
     pthread_mutex_t mutex;
@@ -14,10 +14,12 @@ struct strangers {
         int fd;
         struct address from;
     } oldest_first[STRANGERS_MAX];
-    size_t count;
+    size_t count, limit;
 };
 
-#define STRANGERS_INIT ((struct strangers){ .mutex = PTHREAD_MUTEX_INITIALIZER })
+#define STRANGERS_INIT(most)                                                                       \
+    ((struct strangers){ .mutex = PTHREAD_MUTEX_INITIALIZER,                                       \
+                         .limit = size_min(most, STRANGERS_MAX) })
 
 /* May shut another's socket down; its server still closes it. */
 void strangers_add(struct strangers *strangers, int fd, const struct address *from);

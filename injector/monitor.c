@@ -21,10 +21,17 @@ struct monitor {
     struct loop loop;
     struct server server; /* of every connection */
     struct watch *listener, *broker;
-    size_t connection_count;
+    struct list scrapers; /* oldest first */
+    size_t scraper_count;
     int spare_fd; /* given up to say that there are no others */
     struct task stop;
     pthread_t thread;
+};
+
+struct scraper {
+    struct list link;
+    struct monitor *monitor;
+    struct conn *conn;
 };
 
 /* What it says. */
@@ -152,12 +159,30 @@ static void keep_spare(struct monitor *monitor)
         monitor->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+static void forget(struct scraper *scraper)
+{
+    if (!list_is_empty(&scraper->link))
+        scraper->monitor->scraper_count--;
+    list_remove(&scraper->link);
+}
+
 static void on_freed(void *context)
 {
-    struct monitor *monitor = context;
+    struct scraper *scraper = context;
 
-    monitor->connection_count--;
-    keep_spare(monitor);
+    forget(scraper);
+    keep_spare(scraper->monitor);
+    free(scraper);
+}
+
+/* So that those who sit still cannot shut out a health check. */
+static void make_room(struct monitor *monitor)
+{
+    if (monitor->scraper_count < MAX_CONNECTIONS)
+        return;
+    struct scraper *oldest = CONTAINER_OF(monitor->scrapers.next, struct scraper, link);
+    forget(oldest);
+    conn_evict(oldest->conn);
 }
 
 static int accept_one(struct monitor *monitor)
@@ -176,15 +201,21 @@ static void on_connection(void *owner)
     struct monitor *monitor = owner;
 
     keep_spare(monitor);
-    int fd = monitor->connection_count < MAX_CONNECTIONS ? accept_one(monitor) : -1;
+    int fd = accept_one(monitor);
     struct conn *conn = fd >= 0 ? conn_accept(&monitor->loop, fd) : NULL;
-    if (!conn) {
+    struct scraper *scraper = conn ? malloc(sizeof(*scraper)) : NULL;
+    if (!scraper) {
+        if (conn)
+            conn_close(conn);
         watch_rest(monitor->listener);
         return;
     }
-    monitor->connection_count++;
+    make_room(monitor);
+    *scraper = (struct scraper){ .monitor = monitor, .conn = conn };
+    list_append(&monitor->scrapers, &scraper->link);
+    monitor->scraper_count++;
     conn->on_freed = on_freed;
-    conn->freed_context = monitor;
+    conn->freed_context = scraper;
     h1_serve(conn, &monitor->server);
 }
 
@@ -239,6 +270,7 @@ bool monitor_start(const struct monitor_setup *setup, struct monitor **out, stru
     monitor->server =
         (struct server){ on_request, on_malformed, on_close, HEADER_TIMEOUT_MS, IDLE_TIMEOUT_MS };
     monitor->spare_fd = -1;
+    list_init(&monitor->scrapers);
     task_init(&monitor->stop, stop);
     if (!start(monitor, err)) {
         free(monitor);

@@ -1,6 +1,7 @@
 /* Issuing a token, and recording a refusal to. Its strings exist only in the reply. */
 #include "broker/api/budgets.h"
 #include "broker/api/children.h"
+#include "broker/api/denials.h"
 #include "broker/api/handlers.h"
 #include "broker/api/holdings.h"
 #include "broker/api/tokens.h"
@@ -333,13 +334,18 @@ static json_t *refusal_fields(const struct call *call, const struct err *refusal
 void token_refused(struct call *call, const struct err *refusal)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
-    OWNED(json_release) json_t *fields = refusal_fields(call, refusal);
+    OWNED(json_release) json_t *fields = NULL;
+    int64_t skipped = 0;
     struct err err;
 
     /* That is no refusal, and the token may even have been saved. */
     if (refusal->kind == &ERR_STORE_UNAVAILABLE || refusal->kind == &ERR_STORE_FULL)
         return;
-    if (!store_write(call->broker->store, &txn, &err) ||
+    if (!denials_may_record(call->actor.name, &skipped))
+        return;
+    fields = refusal_fields(call, refusal);
+    if ((skipped && !document_set(fields, "skipped", json_integer(skipped), &err)) ||
+        !store_write(call->broker->store, &txn, &err) ||
         !call_audit(call, txn, "token.denied", json_incref(fields), &err) ||
         !store_commit(&txn, &err))
         log_failure(LOG_ERROR, "cannot record a refused token", &err);

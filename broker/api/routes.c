@@ -242,7 +242,8 @@ static bool dispatch(struct call *call, const struct route *route, struct slice 
                      struct err *err)
 {
     struct err malformed;
-    bool admitted = call_authenticate(call, route->takes_link, err) && authorize(call, route, err);
+    bool admitted = call_authenticate(call, route->takes_link, err) &&
+                    http_vouch(call->request, call->actor.name, err) && authorize(call, route, err);
     /* A stranger's body is never parsed. A known caller's is, for the record of a refusal. */
     bool well_formed = call->actor.name && read_input(call, &malformed);
 
@@ -254,6 +255,23 @@ static bool dispatch(struct call *call, const struct route *route, struct slice 
     }
     return check_keys(call, route, err) && read_parameter(call, parameter, err) &&
            route->handle(call, err);
+}
+
+static void call_free(struct call *call)
+{
+    json_decref(call->identity);
+    json_decref(call->workload.claims);
+    json_decref(call->body);
+    arena_free(&call->arena);
+}
+
+bool api_knows_key(void *context, struct slice key)
+{
+    const struct http_request request = { .has_authorization = true, .bearer = key };
+    OWNED(call_free) struct call call = { .broker = context, .request = &request };
+    struct err ignored;
+
+    return call_authenticate(&call, true, &ignored);
 }
 
 bool api_handle(void *context, const struct http_request *request, struct http_response *response,
@@ -270,9 +288,6 @@ bool api_handle(void *context, const struct http_request *request, struct http_r
         stats_count_issuance(ok ? NULL : err);
     if (!ok && route && route->refused && call.actor.name)
         route->refused(&call, err);
-    json_decref(call.identity);
-    json_decref(call.workload.claims);
-    json_decref(call.body);
-    arena_free(&call.arena);
+    call_free(&call);
     return ok;
 }

@@ -24,3 +24,4 @@ extern const struct route API_ROUTES[];
 
 /* context is the struct broker. */
 http_handler api_handle;
+http_key_check api_knows_key;

@@ -9,6 +9,8 @@
 #include "broker/oidc/jwks.h"
 #include "broker/oidc/trust.h"
 #include "broker/redact.h"
+#include "common/allowance.h"
+#include "common/policy/limits.h"
 #include "store/audit.h"
 #include "store/rows.h"
 
@@ -16,6 +18,10 @@
 #define QUOTA_EVENTS 20
 #define CANDIDATES_RECORDED 32
 #define EXCERPT_MAX_LEN 256
+#define FLOOD_MS SECOND_MS
+
+/* Past this, tokens are first tried against the identities as they were last read. */
+static const struct pace REFUSALS = { 1000, 100 };
 
 /* A stranger must not fill the disk. */
 struct quota {
@@ -27,6 +33,9 @@ struct admission {
     struct discovery *discovery;
     pthread_mutex_t lock;
     struct quota forged, genuine; /* apart, so that noise cannot hide a real job's refusal */
+    struct allowance refusals;
+    json_t *last_read; /* the identities; never changed, only replaced */
+    int64_t flooded_until_ms;
 };
 
 /* What is found out about one token. */
@@ -36,6 +45,7 @@ struct hearing {
     json_t *match;      /* borrowed from identities */
     json_t *candidates; /* [{"identity", "mismatch"}] of those whose issuer signed it */
     size_t match_count;
+    bool is_hasty; /* the identities may be FLOOD_MS old */
     bool any_trust, issuer_known, is_signed;
     bool asked_issuer, issuer_signed, keys_missing;
     struct err key_failure;
@@ -60,8 +70,10 @@ bool admission_create(struct store *store, const struct config *config, struct a
 
 void admission_free(struct admission **admission)
 {
-    if (*admission)
+    if (*admission) {
         discovery_free(&(*admission)->discovery);
+        json_decref((*admission)->last_read);
+    }
     free(*admission);
     *admission = NULL;
 }
@@ -165,10 +177,29 @@ static bool record_refusal(struct admission *admission, const struct hearing *he
            store_commit(&txn, err);
 }
 
+static void note_refusal(struct admission *admission, const struct hearing *hearing)
+{
+    int64_t now_ms = clock_steady_ms();
+
+    if (allowance_take(&admission->refusals, REFUSALS, now_ms))
+        return;
+    pthread_mutex_lock(&admission->lock);
+    json_decref(admission->last_read);
+    admission->last_read = json_incref(hearing->identities);
+    admission->flooded_until_ms = now_ms + FLOOD_MS;
+    pthread_mutex_unlock(&admission->lock);
+}
+
 static bool refuse(struct admission *admission, const struct hearing *hearing, struct err *err)
 {
     if (!record_refusal(admission, hearing, err))
         log_failure(LOG_ERROR, "cannot record a refused OIDC token", err);
+    if (hearing->is_hasty) {
+        err_set(err, &ERR_RATE_LIMITED,
+                "too many OIDC tokens stand for no identity, as does this one");
+        return fail_hint(err, "If its identity has just been added, try again in a second.");
+    }
+    note_refusal(admission, hearing);
     if (hearing->keys_missing && !hearing->is_signed)
         err_set(err, &ERR_UNAVAILABLE, "the OIDC token cannot be checked at present");
     else
@@ -184,6 +215,33 @@ static bool list_identities(struct store *store, json_t **out, struct err *err)
            store_list(txn, STORE_IDENTITY, &(struct store_filter){ 0 }, out, NULL, err);
 }
 
+static void consider_all(struct admission *admission, struct hearing *hearing)
+{
+    for (size_t i = 0; i < json_array_size(hearing->identities); i++)
+        consider(admission, hearing, json_array_get(hearing->identities, i));
+}
+
+/* In a flood, a token that fits nobody costs no read of the store. One that fits is heard afresh,
+ * so the flood shuts no real job out. */
+static bool screen(struct admission *admission, const struct id_token *token, struct err *err)
+{
+    struct hearing hasty = { .token = *token, .is_hasty = true };
+
+    pthread_mutex_lock(&admission->lock);
+    if (clock_steady_ms() < admission->flooded_until_ms)
+        hasty.identities = json_incref(admission->last_read);
+    pthread_mutex_unlock(&admission->lock);
+    if (!hasty.identities)
+        return true;
+
+    hasty.candidates = json_array();
+    consider_all(admission, &hasty);
+    bool passes = hasty.match_count > 0 || refuse(admission, &hasty, err);
+    json_decref(hasty.identities);
+    json_decref(hasty.candidates);
+    return passes;
+}
+
 bool admission_judge(struct admission *admission, struct slice bearer, json_t **identity,
                      json_t **claims, char job_id[ID_SIZE], struct err *err)
 {
@@ -195,10 +253,10 @@ bool admission_judge(struct admission *admission, struct slice bearer, json_t **
         err->kind = &ERR_UNAUTHENTICATED;
         return fail_context(err, "the OIDC token");
     }
-    if (!list_identities(admission->store, &hearing.identities, err))
+    if (!screen(admission, &hearing.token, err) ||
+        !list_identities(admission->store, &hearing.identities, err))
         return false;
-    for (size_t i = 0; i < json_array_size(hearing.identities); i++)
-        consider(admission, &hearing, json_array_get(hearing.identities, i));
+    consider_all(admission, &hearing);
     if (hearing.match_count != 1)
         return refuse(admission, &hearing, err);
     if (!trust_job_id(json_object_get(hearing.match, "oidc"), &hearing.token, job_id, err))

@@ -8,6 +8,8 @@
 
 /* How long the rest of a request is read and dropped after its answer, to keep the connection. */
 #define DRAIN_MS (30 * SECOND_MS)
+/* Then other connections get their turn. */
+#define MAX_HEADS_AT_ONCE 16
 #define HALF_CLOSED_MS (2 * SECOND_MS)
 
 struct h1_server {
@@ -247,12 +249,17 @@ static size_t on_input(void *owner, struct slice bytes)
     struct h1_server *h1 = owner;
     struct h1_wire *wire = &h1->wire;
     struct slice in = bytes;
+    unsigned heads = 0;
 
     for (bool going = true; going && wire->conn && !h1->unreadable;) {
-        if (wire->reading == H1_AT_HEAD)
-            going = read_head(h1, &in);
-        else
+        if (wire->reading != H1_AT_HEAD) {
             going = wire->reading == H1_AT_BODY && read_body(h1, &in);
+        } else if (heads++ < MAX_HEADS_AT_ONCE || wire->conn->end != CONN_OPEN) {
+            going = read_head(h1, &in);
+        } else {
+            conn_wake(wire->conn);
+            going = false;
+        }
     }
 
     if (wire->conn && (wire->conn->end != CONN_OPEN || wire->conn->unwritable) &&

@@ -55,11 +55,7 @@ static void put_out_oldest(struct pipeline *pipeline)
         CONTAINER_OF(pipeline->strangers.next, struct visitor, among_strangers);
 
     leave_room(oldest);
-    if (oldest->conn->closed)
-        return;
-    /* Or its owner would wait for what is queued to be read. */
-    shutdown(oldest->conn->fd, SHUT_RDWR);
-    conn_fail(oldest->conn, "too many connections have shown no token");
+    conn_evict(oldest->conn);
     if (allowance_take(&warnings, WARNINGS, pipeline->loop->now_ms))
         log_line(LOG_WARNING,
                  "too many connections have shown no token, and the oldest are closed. "

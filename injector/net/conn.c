@@ -49,6 +49,14 @@ void conn_fail(struct conn *conn, const char *failure)
     conn_wake(conn);
 }
 
+void conn_evict(struct conn *conn)
+{
+    if (conn->closed)
+        return;
+    shutdown(conn->fd, SHUT_RDWR);
+    conn_fail(conn, "there are too many connections");
+}
+
 static void fail_with_errno(struct conn *conn, int number)
 {
     conn_fail(conn, uv_strerror(uv_translate_sys_error(number)));

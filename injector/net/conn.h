@@ -91,6 +91,9 @@ void conn_wake(struct conn *conn);
 /* Breaks it, as the owner will hear. failure is static text. */
 void conn_fail(struct conn *conn, const char *failure);
 
+/* The same, for whoever accepted it and needs its place. What is queued is not waited for. */
+void conn_evict(struct conn *conn);
+
 /* Ends the sending side once all is sent. */
 void conn_shutdown(struct conn *conn);
 

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #define MAX_OFFERS 512
+/* In a full pool, a group with this many makes room at its own expense. */
+#define CROWD 64
 
 struct pool_group {
     struct list offers;
-    size_t member_count, key_len;
+    size_t member_count, offer_count, key_len;
     uint8_t key[];
 };
 
@@ -51,6 +53,7 @@ void pool_withdraw(struct pool_member *member)
         return;
     list_remove(&member->in_group);
     list_remove(&member->by_age);
+    member->group->offer_count--;
     member->pool->offer_count--;
 }
 
@@ -64,12 +67,15 @@ void pool_leave(struct pool_member *member)
         free(map_remove(&member->pool->groups, slice_make(group->key, group->key_len)));
 }
 
-static void retire_oldest(struct pool *pool)
+static void retire(struct pool_member *member)
 {
-    struct pool_member *member = CONTAINER_OF(pool->by_age.next, struct pool_member, by_age);
-
     pool_withdraw(member);
     member->retire(member);
+}
+
+static void retire_oldest(struct pool *pool)
+{
+    retire(CONTAINER_OF(pool->by_age.next, struct pool_member, by_age));
 }
 
 bool pool_offer(struct pool_member *member)
@@ -79,10 +85,13 @@ bool pool_offer(struct pool_member *member)
     if (!member->group)
         return false;
     pool_withdraw(member);
-    if (pool->offer_count == MAX_OFFERS)
+    if (pool->offer_count == MAX_OFFERS && member->group->offer_count >= CROWD)
+        retire(CONTAINER_OF(member->group->offers.next, struct pool_member, in_group));
+    else if (pool->offer_count == MAX_OFFERS)
         retire_oldest(pool);
     list_append(&member->group->offers, &member->in_group);
     list_append(&pool->by_age, &member->by_age);
+    member->group->offer_count++;
     pool->offer_count++;
     return true;
 }

@@ -7,7 +7,7 @@
 #include "injector/pipeline/hold.h"
 #include "injector/pipeline/refusal.h"
 
-/* Of the 16 threads that look names up, one token gets so many, divided among the loops. */
+/* Of the 32 threads that look names up, one token gets so many, divided among the loops. */
 #define LOOKUPS_PER_TOKEN 8
 #define WARNINGS_PER_TICK 10
 

@@ -5,7 +5,8 @@
 
 #include "broker/strangers.h"
 
-#define PAIR_COUNT (STRANGERS_MAX + 3)
+#define LIMIT 128
+#define PAIR_COUNT (LIMIT + 3)
 
 static bool is_out(const int pair[2])
 {
@@ -16,7 +17,7 @@ static bool is_out(const int pair[2])
 
 static void a_crowd_makes_room_at_its_own_expense(void **state)
 {
-    struct strangers strangers = STRANGERS_INIT;
+    struct strangers strangers = STRANGERS_INIT(LIMIT);
     const struct address lone = { .ip = { 1 } }, crowd = { .ip = { 2 } };
     int pairs[PAIR_COUNT][2];
 
