@@ -14,6 +14,7 @@ SSL_CTX *wire_context(const char *ca_file, enum mode mode)
 
     if (context == NULL || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
         !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") ||
+        !SSL_CTX_set1_groups_list(context, "X25519") ||
         !SSL_CTX_load_verify_file(context, ca_file) ||
         (mode == HTTP2 && SSL_CTX_set_alpn_protos(context, (const uint8_t *)"\2h2", 3) != 0))
         die("cannot set up TLS with ", ca_file);
