@@ -8,7 +8,9 @@ import os
 import shutil
 import signal
 import socket
+import socketserver
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -98,9 +100,40 @@ def test_a_running_injector_cannot_read_a_file_that_it_was_not_given(own_site):
     assert own_site.get().status == 200
 
 
+class NameService(socketserver.BaseRequestHandler):
+    """Gives 127.0.0.1 for any name, or else says that there is none."""
+
+    def handle(self):
+        query, sock = self.request
+        question = query[12 : query.index(0, 12) + 5]
+        record = bytes.fromhex("c00c 0001 0001 00000000 0004 7f000001")
+        answers = [record] if self.server.knows and question[-4:-2] == b"\0\1" else []
+        flags = bytes.fromhex("8180" if self.server.knows else "8183")
+        counts = bytes([0, 1, 0, len(answers), 0, 0, 0, 0])
+        sock.sendto(query[:2] + flags + counts + question + b"".join(answers), self.client_address)
+
+
+@pytest.fixture
+def name_server():
+    with contextlib.ExitStack() as stack:
+
+        def start(knows):
+            address = "127.53.{}.{}".format(*(byte % 254 + 1 for byte in os.urandom(2)))
+            try:
+                server = stack.enter_context(socketserver.UDPServer((address, 53), NameService))
+            except OSError as error:
+                pytest.skip(f"cannot serve names on loopback: {error}")
+            server.knows = knows
+            threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+            stack.callback(server.shutdown)
+            return f"nameserver {address}\n"
+
+        yield start
+
+
 @as_root
-def test_names_follow_the_systems_files_when_those_are_replaced(locum):
-    """In a mount namespace with an /etc of its own. No name server is asked."""
+def test_names_follow_the_systems_files_when_those_are_replaced(locum, name_server):
+    """In a mount namespace with an /etc of its own."""
     etc = locum.work / "etc"
     etc.mkdir()
     for name in ("passwd", "ld.so.cache"):
@@ -110,22 +143,26 @@ def test_names_follow_the_systems_files_when_those_are_replaced(locum):
         (etc / "new").write_text(text)
         (etc / "new").replace(etc / name)
 
-    replace("nsswitch.conf", "hosts: files\n")
+    replace("nsswitch.conf", "hosts: files dns\n")
+    replace("resolv.conf", name_server(knows=False))
     replace("hosts", "")
     mock = locum.mock("http://elsewhere.test")
-    origin = f"named.test:{mock.port}"
     if locum.run("unshare", "--mount", "true", check=False).returncode != 0:
         pytest.skip("mount namespaces are not allowed here")
     locum.start("unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /etc; exec "$@"', str(etc))
-    locum.add_scope("web", allow=[f"http://{origin}"])
+    locum.add_scope("web", allow=[f"http://*.named.test:{mock.port}"])
     token = locum.issue("web")
 
-    def get():
-        return locum.client(token, f"http://{origin}", via="absolute").get("/")
+    def get(name):
+        origin = f"http://{name}.named.test:{mock.port}"
+        return locum.client(token, origin, via="absolute").get("/")
 
-    assert "no such name" in get().text
-    replace("hosts", "127.0.0.1 named.test\n")
-    assert get().status == 200
+    assert "no such name" in get("listed").text
+    replace("hosts", "127.0.0.1 listed.named.test\n")
+    assert get("listed").status == 200
+    assert "no such name" in get("served").text
+    replace("resolv.conf", name_server(knows=True))
+    assert get("served").status == 200
 
 
 def test_an_injector_whose_resolver_dies_is_replaced_and_leaves_none_behind(own_site):
