@@ -67,8 +67,10 @@ const struct kernels portable_kernels = { "portable", find_word, find_in_json };
 
 const struct kernels *fastest_kernels(void)
 {
-    const struct kernels *kernels = avx2_kernels();
+    const struct kernels *kernels = avx512_kernels();
 
+    if (!kernels)
+        kernels = avx2_kernels();
     if (!kernels)
         kernels = neon_kernels();
     return kernels ? kernels : &portable_kernels;

@@ -58,8 +58,9 @@ struct kernels {
 extern const struct kernels portable_kernels;
 
 /* NULL unless this processor has the instructions. */
+const struct kernels *avx512_kernels(void);
 const struct kernels *avx2_kernels(void);
 const struct kernels *neon_kernels(void);
 
-/* One of those three. */
+/* One of those four. */
 const struct kernels *fastest_kernels(void);

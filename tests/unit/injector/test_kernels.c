@@ -171,9 +171,14 @@ int main(void)
     if (pages == MAP_FAILED || mprotect(pages + page_size, page_size, PROT_READ | PROT_WRITE) != 0)
         return 1;
     page = pages + page_size;
+
+    const struct kernels *all[] = { avx512_kernels(), avx2_kernels(), neon_kernels(),
+                                    &portable_kernels };
     if (fastest_kernels() == &portable_kernels)
         print_message("[  SKIPPED ] the vector kernels, which this processor cannot run\n");
-    else if (run_on(fastest_kernels()) != 0)
-        return 1;
-    return run_on(&portable_kernels);
+    for (size_t i = 0; i < COUNT(all); i++) {
+        if (all[i] && run_on(all[i]) != 0)
+            return 1;
+    }
+    return 0;
 }
