@@ -9,8 +9,9 @@ struct caller {
     char name[];
 };
 
-static struct caller *find_or_add(struct callers *callers, struct slice name)
+static struct caller *find_or_add(struct callers *callers, const char *text)
 {
+    struct slice name = slice_make(text, strlen(text));
     struct caller *caller = map_get(&callers->by_name, name);
 
     if (caller)
@@ -28,7 +29,7 @@ bool callers_enter(struct callers *callers, const char *name, unsigned limit, st
                    struct err *err)
 {
     pthread_mutex_lock(&callers->mutex);
-    struct caller *caller = find_or_add(callers, slice_of(name));
+    struct caller *caller = find_or_add(callers, name);
     bool has_room = caller && caller->connections < limit;
     if (has_room)
         caller->connections++;

@@ -194,3 +194,11 @@ bool authority_pose(struct authority *authority, const char *host, int64_t now_m
     pthread_mutex_unlock(&authority->lock);
     return ok;
 }
+
+bool authority_has_leaf(struct authority *authority, const char *host)
+{
+    pthread_mutex_lock(&authority->lock);
+    bool found = map_get(&authority->leaves, slice_of(host)) != NULL;
+    pthread_mutex_unlock(&authority->lock);
+    return found;
+}

@@ -24,3 +24,6 @@ int64_t authority_expiry(struct authority *authority);
 /* A server with a chain for host. Its tickets are good only for that chain. Caller owns *out. */
 MUST_USE bool authority_pose(struct authority *authority, const char *host, int64_t now_ms,
                              SSL **out, struct err *err);
+
+/* Whether posing as host is likely to need no new certificate. */
+bool authority_has_leaf(struct authority *authority, const char *host);

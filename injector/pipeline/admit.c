@@ -212,6 +212,12 @@ static void admit_request(struct exchange *exchange)
 /* Even for a dead token, so that the refusal is a response that the agent can read. */
 static void intercept(struct exchange *exchange)
 {
+    struct err err;
+
+    if (!fairness_may_pose(exchange, &err)) {
+        exchange_fail(exchange, &err);
+        return;
+    }
     upgrade_accept_connect(exchange);
     entrance_intercept(exchange->visitor, &exchange->target);
     exchange_dismiss(exchange);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "common/policy/limits.h"
 #include "injector/errors.h"
 #include "injector/pipeline/exchange.h"
 
@@ -16,6 +17,8 @@
 #define SPOOL_DIVISOR 16
 
 static const struct pace TOKEN_REFUSALS = { 10000, 10 }, ANONYMOUS_REFUSALS = { 2000, SECOND_MS };
+/* Every thread's handshakes wait while one is made. */
+static const struct pace CERTIFICATES = { 1000, 40 };
 
 static struct usage all_body_bytes;
 /* Apart, so that noise cannot hide the use of a revoked token. */
@@ -156,6 +159,20 @@ bool fairness_admit_early(struct exchange *exchange, struct err *err)
 {
     return exchange->holding.share || !exchange->visitor->share ||
            fairness_admit(exchange, exchange->visitor->share, err);
+}
+
+bool fairness_may_pose(struct exchange *exchange, struct err *err)
+{
+    struct pipeline *pipeline = exchange->pipeline;
+    struct share *share = exchange->visitor->share;
+
+    if (authority_has_leaf(pipeline->services->authority, exchange->target.origin.host) ||
+        allowance_take(share ? &share->certificates : &pipeline->strangers_certificates,
+                       CERTIFICATES, pipeline->loop->now_ms))
+        return true;
+    err_set(err, &ERR_RATE_LIMITED, "too many new hosts have been asked for in a short time");
+    err->retry_after_seconds = 1;
+    return fail_hint(err, "Nothing was sent. Try again in a moment.");
 }
 
 void fairness_tick(struct exchange *exchange)

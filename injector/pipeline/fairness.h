@@ -22,6 +22,9 @@ MUST_USE bool fairness_admit_early(struct exchange *exchange, struct err *err);
 MUST_USE bool fairness_take_room(struct exchange *exchange, size_t len, struct err *err);
 void fairness_give_room(struct exchange *exchange, size_t len);
 
+/* For a CONNECT that is to be intercepted, which may take a new certificate. */
+MUST_USE bool fairness_may_pose(struct exchange *exchange, struct err *err);
+
 /* Cuts a response that lies unread, if its token has too many such. */
 void fairness_tick(struct exchange *exchange);
 

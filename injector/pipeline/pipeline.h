@@ -44,6 +44,7 @@ struct pipeline {
     struct id_source request_ids;
     struct list strangers; /* visitors that have shown no token, oldest first */
     size_t stranger_count, strangers_body_bytes;
+    struct allowance strangers_certificates;
     size_t zstd_searches; /* of their bodies, for canaries */
     struct ticker ticker;
     unsigned warnings; /* anyone can cause these, so each tick allows only so many */

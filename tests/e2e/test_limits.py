@@ -253,20 +253,20 @@ def test_made_up_tokens_wait_in_a_line_of_their_own(locum):
     assert newcomer.read_response().status == 200
 
 
-def test_a_flood_of_hosts_costs_others_only_a_new_certificate(locum):
+def test_a_family_gets_only_so_many_new_certificates(locum):
     world = World(locum)
 
-    def certificate_after(hosts):
-        for number in range(hosts):
-            with contextlib.closing(locum.dial(world.greedy, f"h{hosts}-{number}.test")) as client:
-                assert client.connect().status == 200
-                client.send(b"\x16\x03\x01\xff\xff")  # a hello that is too long
-                client.read_to_end()
-        client = locum.client(world.modest)
-        assert client.get().status == 200
-        return client.sock.getpeercert()["serialNumber"]
+    def connect(token, host):
+        with contextlib.closing(locum.dial(token, host)) as client:
+            return client.connect()
 
-    assert certificate_after(0) == certificate_after(1023) != certificate_after(1024)
+    assert locum.client(world.greedy).get().status == 200
+    answers = (connect(world.child, f"h{number}.test") for number in range(20_000))
+    number, refusal = next(each for each in enumerate(answers) if each[1].status != 200)
+    assert number >= 999
+    assert refusal.refusal == (429, "rate_limited")
+    assert locum.client(world.greedy).get().status == 200
+    assert world.post(world.modest).status == connect(world.modest, "new.test").status == 200
 
 
 def test_a_head_may_be_as_large_as_its_limits(site):

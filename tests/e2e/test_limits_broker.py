@@ -34,15 +34,19 @@ def dial(locum):
         yield connect
 
 
-def ask(wire, key, method="GET", path="/v1/whoami", body=b""):
+def request(key, method="GET", path="/v1/whoami", body=b""):
     fields = {
         "Host": "localhost",
         "Authorization": f"Bearer {key}",
         "Content-Length": str(len(body)),
         "Content-Type": "application/json",
     }
-    wire.send(format_head(f"{method} {path} HTTP/1.1", fields) + body)
-    return wire.read_response(method)
+    return format_head(f"{method} {path} HTTP/1.1", fields) + body
+
+
+def ask(wire, key, *what, **keys):
+    wire.send(request(key, *what, **keys))
+    return wire.read_response()
 
 
 def agent(locum, name):
@@ -51,10 +55,10 @@ def agent(locum, name):
 
 def test_an_identity_has_only_so_many_connections(locum, dial):
     greedy, modest, url = agent(locum, "greedy"), agent(locum, "modest"), locum.status()["api_url"]
-    held = []
-    for _ in range(ROOM):
-        held.append(dial(url))
-        assert ask(held[-1], greedy).status == 200
+    held = [dial(url) for _ in range(ROOM)]
+    for wire in held:  # all at once, so that none has time to fall idle
+        wire.send(request(greedy))
+    assert {wire.read_response().status for wire in held} == {200}
     extra = dial(url)
     assert ask(extra, greedy).refusal == (429, "too_many_connections")
     assert ask(dial(url), modest).status == 200
