@@ -15,9 +15,9 @@ FOLDERS = ("common", "store", "broker", "injector", "clients")
 LINE_FLOOR = 85
 # The files of each part, and the percentage of its branches that the unit tests alone must take.
 PARTS = {
-    "policy": (r"common/policy/", 80),
-    "sealing": (r"store/(keyring|sealed|rows)\.c", 80),
-    "scrubbing": (r"injector/scrub/", 80),
+    "policy": (r"common/policy/", 90),
+    "sealing": (r"store/(keyring|sealed|rows)\.c", 90),
+    "scrubbing": (r"injector/scrub/", 85),
 }
 
 
