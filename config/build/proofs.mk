@@ -12,6 +12,10 @@ THREADED = VARIANT=thread OUT=$(OUT)/thread
 CONCURRENT_UNITS := common/test_chore store/test_group injector/test_spool
 CONCURRENT_TESTS := $(patsubst %,tests/e2e/test_%.py,all_at_once proxy_revocation link_leases)
 
+ifeq ($(VARIANT),thread)
+$(PROGRAMS): $(OUT)/obj/tests/faults/thread_suppressions.o
+endif
+
 test-threads: ## Run the unit and end-to-end tests under ThreadSanitizer (ARGS=--short)
 	@$(PACKAGES_SH) install build demo test
 ifeq ($(IS_SHORT),)
@@ -40,7 +44,7 @@ $(FAILING)/locum-injector: $(OUT)/obj/injector/main.o $(call archives,injector c
 $(FAILING)/locum: $(OUT)/obj/clients/cli/main.o $(call archives,clients common)
 $(FAILING)/locum $(FAILING)/locum-broker $(FAILING)/locum-injector: $(FAILING_ALLOCATOR)
 	@mkdir -p $(@D)
-	@$(CC) $(ALL_LDFLAGS) $^ $(call libraries,$(PACKAGES_all)) -o $@
+	@$(CC) $(ALL_LDFLAGS) -Wl,--wrap=json_loadb $^ $(call libraries,$(PACKAGES_all)) -o $@
 
 test-allocations: ## Fail each allocation in turn on the daemons' main paths (ARGS=--short)
 	@$(PACKAGES_SH) install build demo test

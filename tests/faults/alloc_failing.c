@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -39,11 +40,18 @@ void *__interceptor_calloc(size_t count, size_t size);
 void *__interceptor_realloc(void *memory, size_t size);
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_options(void);
+json_t *__real_json_loadb(const char *text, size_t len, size_t flags, json_error_t *error);
+json_t *__wrap_json_loadb(const char *text, size_t len, size_t flags, json_error_t *error);
 extern const char __executable_start[], etext[];
 
 static struct control *control;
 static atomic_flag table_lock = ATOMIC_FLAG_INIT;
 static _Thread_local bool is_judging;
+static _Thread_local enum {
+    NOT_PARSING,
+    PARSE_BEGINS,
+    PARSE_GOES_ON
+} parsing;
 
 /* The broker passes on to its injector only a few variables, those of sanitizers among them. */
 __attribute__((constructor)) static void map_control(void)
@@ -170,6 +178,8 @@ __attribute__((noinline)) static bool must_fail(void)
 
     if (!attempt || is_judging)
         return false;
+    if (parsing == PARSE_GOES_ON && !control->each)
+        return false;
     is_judging = true;
     int depth = backtrace(frames, FRAMES_MAX) - OWN_FRAMES;
     while (atomic_flag_test_and_set(&table_lock))
@@ -177,9 +187,20 @@ __attribute__((noinline)) static bool must_fail(void)
     bool fails = depth > 0 && judge(frames + OWN_FRAMES, depth, attempt);
     atomic_flag_clear(&table_lock);
     is_judging = false;
+    /* A failure leaves the parser by a jump. */
+    parsing = parsing == NOT_PARSING || fails ? NOT_PARSING : PARSE_GOES_ON;
     if (fails)
         errno = ENOMEM;
     return fails;
+}
+
+/* Most allocations are the parser's, all below one chain, and taking a stack for each is slow. */
+json_t *__wrap_json_loadb(const char *text, size_t len, size_t flags, json_error_t *error)
+{
+    parsing = PARSE_BEGINS;
+    json_t *value = __real_json_loadb(text, len, flags, error);
+    parsing = NOT_PARSING;
+    return value;
 }
 
 void *malloc(size_t size)
