@@ -63,7 +63,7 @@ ifeq ($(VARIANT),coverage)
 # At -O0, gcc takes an array that is yet to be filled for one that is read.
 WARNINGS += -Wno-maybe-uninitialized
 $(PROGRAMS): $(OUT)/obj/tests/faults/coverage_hooks.o
-$(PROGRAMS): override LDFLAGS += -Wl,--wrap=_exit,--wrap=getenv
+$(PROGRAMS): override LDFLAGS += -Wl,--wrap=_exit,--wrap=getenv,--wrap=fprintf
 endif
 
 coverage: ## Measure what the tests reach, and hold it to its floors (ARGS=--short)

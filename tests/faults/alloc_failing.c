@@ -40,6 +40,7 @@ void *__interceptor_calloc(size_t count, size_t size);
 void *__interceptor_realloc(void *memory, size_t size);
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_options(void);
+const char *__asan_default_options(void);
 json_t *__real_json_loadb(const char *text, size_t len, size_t flags, json_error_t *error);
 json_t *__wrap_json_loadb(const char *text, size_t len, size_t flags, json_error_t *error);
 extern const char __executable_start[], etext[];
@@ -82,6 +83,12 @@ const char *__lsan_default_suppressions(void)
 const char *__lsan_default_options(void)
 {
     return "print_suppressions=0";
+}
+
+/* A library that gives up calls abort(), which would leave no report. */
+const char *__asan_default_options(void)
+{
+    return "handle_abort=1";
 }
 
 static bool is_ours(const char *address)

@@ -49,7 +49,9 @@ def sweep(path: Path, setting: Setting, control: Control, result: Result) -> Non
                 break
             assert control.failures > before, f"{status}, though no allocation failed"
         except Exception:
-            found = "\n".join([traceback.format_exc(limit=-3), *setting.locum.problems()])
+            locum = setting.locum
+            found = "\n".join([traceback.format_exc(), *locum.problems(), locum.log()[-2000:]])
+            found += f"The broker's exit status: {locum.server and locum.server.returncode}"
             result.breaches.append(f"{found}\nThe last allocation to fail:\n{control.stack()}")
             setting.recover()
         result.owners[control.owner] += control.failures - before

@@ -158,6 +158,7 @@ static void a_row_is_added_changed_and_removed_or_left_alone(void **state)
             struct store_txn *txn = begin();
 
             make_scarce();
+            /* NOLINTNEXTLINE(misc-redundant-expression): the second is an update */
             bool ok = put(txn, kinds[i], kept) && put(txn, kinds[i], kept) &&
                       put(txn, kinds[i], gone) &&
                       store_remove(txn, kinds[i], text_of(gone, "id"), &err) && finish(&txn);
