@@ -32,7 +32,7 @@ void buf_free(struct buf *buf)
 void buf_clear(struct buf *buf)
 {
     buf->len = 0;
-    buf->failed = false;
+    buf->failed = buf->overflowed = false;
 }
 
 /* Not realloc(), which would leave the old bytes unwiped. */
@@ -54,7 +54,10 @@ static bool grow(struct buf *buf, size_t needed)
 
 uint8_t *buf_grow(struct buf *buf, size_t len)
 {
-    if (buf->failed || len > buf->limit - buf->len || !grow(buf, buf->len + len)) {
+    if (buf->failed)
+        return NULL;
+    buf->overflowed = len > buf->limit - buf->len;
+    if (buf->overflowed || !grow(buf, buf->len + len)) {
         buf->failed = true;
         return NULL;
     }

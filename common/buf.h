@@ -9,6 +9,7 @@ struct buf {
     uint8_t *ptr;
     size_t len, capacity, limit;
     bool failed;
+    bool overflowed; /* what failed it was the limit */
 };
 
 #define BUF(max) ((struct buf){ .limit = (max) })

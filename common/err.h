@@ -54,6 +54,9 @@ static inline bool err_false(void)
 /* fail_errno(err, format, ...): an internal error, with ": " and errno's text appended. */
 #define fail_errno(...) (err_set_errno(__VA_ARGS__), err_false())
 #define fail_memory(err) fail(err, &ERR_INTERNAL, "out of memory")
+/* fail_buf(err, buf, kind, format, ...): for a buffer that has failed. The message is for its
+ * limit, and is not used if it lacked memory. */
+#define fail_buf(err, buf, ...) ((buf)->overflowed ? fail(err, __VA_ARGS__) : fail_memory(err))
 
 /* Appends err as an RFC 9457 document, with `message` and `error` for clients that print those. */
 void err_write_problem(const struct err *err, struct slice request_id, struct buf *out);
