@@ -298,6 +298,8 @@ static bool fail_unanswered(const struct transfer *transfer, CURLcode result, st
         *err = transfer->refusal;
         return false;
     }
+    if (!buf_ok(&transfer->answer->body) && !transfer->answer->body.overflowed)
+        return fail_memory(err);
     if (result == CURLE_WRITE_ERROR) {
         err_set(err, &ERR_UNAVAILABLE, "its answer is longer than %zu bytes",
                 buf_ok(&transfer->answer->body) ? ANSWER_HEAD_MAX_LEN

@@ -313,7 +313,8 @@ bool preset_egress_rules(const struct preset *preset, struct slice url, bool is_
             continue;
         fill_template(template, &parsed, &text);
         if (!buf_ok(&text))
-            return fail(err, &ERR_INVALID, "a rule is longer than %d bytes", RULE_MAX_LEN);
+            return fail_buf(err, &text, &ERR_INVALID, "a rule is longer than %d bytes",
+                            RULE_MAX_LEN);
         if (!rule_parse(buf_slice(&text), &arena, &rule, err) ||
             !strings_add(texts, rule.text, err))
             return false;

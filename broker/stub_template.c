@@ -85,7 +85,8 @@ static bool make_jwt(json_t **claims, struct err *err)
     base64url_encode(S("stub"), &jwt); /* clients want three parts, and none empty */
     json_release(claims);
     if (!buf_ok(&payload) || !buf_string(&jwt))
-        return fail(err, &ERR_INVALID, "a '$jwt' is longer than %zu bytes", JWT_MAX_LEN);
+        return fail_buf(err, buf_ok(&payload) ? &jwt : &payload, &ERR_INVALID,
+                        "a '$jwt' is longer than %zu bytes", JWT_MAX_LEN);
     *claims = json_string(buf_string(&jwt));
     return *claims || fail_memory(err);
 }

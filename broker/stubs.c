@@ -43,7 +43,8 @@ static bool fill_content(const json_t *file, const struct stub_holes *holes, jso
     json_write(filled, &text);
     buf_add_byte(&text, '\n');
     if (!buf_string(&text))
-        return fail(err, &ERR_INVALID, "a stub file is at most %zu bytes", CONTENT_MAX_LEN);
+        return fail_buf(err, &text, &ERR_INVALID, "a stub file is at most %zu bytes",
+                        CONTENT_MAX_LEN);
     *out = json_string(buf_string(&text));
     return *out || fail_memory(err);
 }

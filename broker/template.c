@@ -95,7 +95,7 @@ static bool fill_rule(struct slice text, const json_t *params, json_t *rules, st
     }
     buf_add(&filled, text);
     if (!buf_ok(&filled))
-        return fail(err, &ERR_INVALID, "a rule is longer than %d bytes", RULE_MAX_LEN);
+        return fail_buf(err, &filled, &ERR_INVALID, "a rule is longer than %d bytes", RULE_MAX_LEN);
     return rule_parse(buf_slice(&filled), &arena, &rule, err) && strings_add(rules, rule.text, err);
 }
 
@@ -140,7 +140,8 @@ static bool fill_narrowing(const json_t *narrowing, const json_t *params, json_t
         }
     }
     if (!buf_ok(&text) || !buf_ok(&filled))
-        return fail(err, &ERR_INVALID, "'mint' is longer than %zu bytes", NARROWING_MAX_LEN);
+        return fail_buf(err, buf_ok(&text) ? &filled : &text, &ERR_INVALID,
+                        "'mint' is longer than %zu bytes", NARROWING_MAX_LEN);
     return json_parse(buf_slice(&filled), out, err);
 }
 

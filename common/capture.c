@@ -70,7 +70,7 @@ static bool collect(struct child *child, int64_t timeout_ms, const atomic_bool *
     duration_format(timeout_ms, limit);
     spawn_describe_exit(status, how);
     if (!buf_ok(out))
-        return fail(err, &ERR_INVALID, "printed more than %zu bytes", out->limit);
+        return fail_buf(err, out, &ERR_INVALID, "printed more than %zu bytes", out->limit);
     if (!ended && is_set(cancelled))
         return fail(err, &ERR_INVALID, "was stopped");
     if (!ended)

@@ -186,7 +186,7 @@ static bool parse_ca_files(const json_t *section, const char *base_dir, struct a
             buf_printf(&path, "%s/", base_dir);
         buf_add(&path, name);
         if (!buf_ok(&path))
-            return fail(err, &ERR_INVALID, "a path in 'ca_files' is too long");
+            return fail_buf(err, &path, &ERR_INVALID, "a path in 'ca_files' is too long");
         out->ca_files[i] = arena_string(arena, buf_slice(&path));
         if (!out->ca_files[i])
             return fail_memory(err);

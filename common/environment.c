@@ -85,7 +85,7 @@ bool environment_set(struct environment *environment, const char *name, struct s
 
     buf_printf(&item, "%s=%.*s", name, SLICE_ARG(value));
     if (!buf_ok(&item))
-        return fail(err, &ERR_TOO_LARGE, "the variable %s is too long", name);
+        return fail_buf(err, &item, &ERR_TOO_LARGE, "the variable %s is too long", name);
     for (size_t i = 0; i < environment->count; i++) {
         if (!slice_is(name_of(environment->items[i]), name))
             environment->items[kept++] = environment->items[i];
@@ -271,7 +271,7 @@ bool stub_set_variables(const json_t *file, const char *folder, struct environme
 
         buf_printf(&path, "%s/%s", strcmp(folder, "/") ? folder : "", json_string_value(target));
         if (!buf_ok(&path))
-            return fail(err, &ERR_INVALID, "the path for %s is too long", variable);
+            return fail_buf(err, &path, &ERR_INVALID, "the path for %s is too long", variable);
         if (!environment_set(environment, variable, buf_slice(&path), err))
             return false;
     }

@@ -137,7 +137,8 @@ bool prompt_secret(const char *prompt, struct buf *out, struct err *err)
     }
     buf_add(out, buf_slice(&line));
     if (!buf_ok(&line) || !buf_ok(out))
-        return fail(err, &ERR_TOO_LARGE, "the answer is longer than %zu bytes", out->limit);
+        return fail_buf(err, buf_ok(&line) ? out : &line, &ERR_TOO_LARGE,
+                        "the answer is longer than %zu bytes", out->limit);
     return true;
 }
 

@@ -54,7 +54,7 @@ bool text_decode(struct slice bytes, struct buf *out, struct err *err)
         return fail_hint(err, "Save it as UTF-8.");
     }
     if (!buf_ok(out))
-        return fail(err, &ERR_TOO_LARGE, "the text is larger than %zu bytes", out->limit);
+        return fail_buf(err, out, &ERR_TOO_LARGE, "the text is larger than %zu bytes", out->limit);
     return true;
 }
 

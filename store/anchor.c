@@ -47,7 +47,8 @@ bool anchor_save(struct store_txn *txn, const struct audit_anchor *anchor, const
 
     json_write(carried, &text);
     if (!buf_ok(&text))
-        return fail(err, &ERR_TOO_LARGE, "no room for the definitions that outlive their events");
+        return fail_buf(err, &text, &ERR_TOO_LARGE,
+                        "no room for the definitions that outlive their events");
 
     struct db_args row =
         DB_ARGS(DB_INT(anchor->seq), DB_ARRAY(anchor->hash), DB_INT(anchor->until_ms),

@@ -32,7 +32,8 @@ static bool add_choice(struct sieve *sieve, struct condition *condition, const c
     buf_clear(&sieve->scratch);
     buf_printf(&sieve->scratch, "%s=%s", name, text);
     if (!buf_ok(&sieve->scratch))
-        return fail(err, &ERR_INVALID, "the %s to search for is too long", name);
+        return fail_buf(err, &sieve->scratch, &ERR_INVALID, "the %s to search for is too long",
+                        name);
 
     struct slice term = buf_slice(&sieve->scratch);
     if (map_get(&condition->by_term, term))

@@ -113,11 +113,9 @@ bool table_write(struct store_txn *txn, const struct table *table, const json_t 
     uint8_t mac[MAC_SIZE];
 
     json_write(document, text);
-    if (!buf_ok(text) && json_dumpb(document, NULL, 0, JSON_COMPACT) <= text->limit)
-        return fail_memory(err);
     if (!buf_ok(text))
-        return fail(err, &ERR_TOO_LARGE, "the %s is larger than %zu MiB", table->noun,
-                    text->limit / MIB);
+        return fail_buf(err, text, &ERR_TOO_LARGE, "the %s is larger than %zu MiB", table->noun,
+                        text->limit / MIB);
     columns[COLUMN_ID] = DB_TEXT(json_slice(json_object_get(document, "id")));
     columns[COLUMN_DOCUMENT] = DB_TEXT(buf_slice(text));
     for (size_t i = 0; i < table->copy_count; i++) {

@@ -73,8 +73,8 @@ static bool start_code_flow(const struct mint_order *order, const char *redirect
     buf_printf(&url, "%s%c", endpoint, strchr(endpoint, '?') ? '&' : '?');
     oauth_write_form(fields, &url);
     if (!buf_string(&url))
-        return fail(err, &ERR_TOO_LARGE, "the scopes and params make a URL of more than %zu bytes",
-                    url.limit);
+        return fail_buf(err, &url, &ERR_TOO_LARGE,
+                        "the scopes and params make a URL of more than %zu bytes", url.limit);
     out->lifetime_ms = CODE_FLOW_LIFETIME_MS;
     out->shown = json_pack("{ss ss}", "url", buf_string(&url), "state", state);
     return out->shown || fail_memory(err);

@@ -49,8 +49,10 @@ static bool read_object(struct slice part, const char *name, json_t **out, struc
 {
     OWNED(buf_free) struct buf json = BUF(ID_TOKEN_MAX_LEN);
 
-    if (!base64url_decode(part, &json) || !buf_ok(&json))
+    if (!base64url_decode(part, &json) && buf_ok(&json))
         return fail(err, &ERR_INVALID, "its %s is not base64url", name);
+    if (!buf_ok(&json))
+        return fail_buf(err, &json, &ERR_INVALID, "its %s is too long", name);
     if (!is_shallow(buf_slice(&json)))
         return fail(err, &ERR_INVALID, "its %s is nested more than %d deep", name,
                     ID_TOKEN_MAX_DEPTH);

@@ -115,6 +115,8 @@ static bool parse_policy(const json_t *given, json_t **out, struct err *err)
         return fail_hint(err, "Give the document alone, as IAM's policy editor shows it.");
     }
     json_write(given, &text);
+    if (!buf_ok(&text) && !text.overflowed)
+        return fail_memory(err);
     if (!buf_ok(&text)) {
         err_set(err, &ERR_INVALID, "'policy' is over STS's limit of %d bytes without its spaces",
                 POLICY_MAX_LEN);

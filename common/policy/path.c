@@ -388,7 +388,8 @@ bool path_pattern_parse(struct slice text, struct arena *arena, struct path_patt
     /* Clients escape what is outside ASCII, so the pattern must too. */
     percent_encode(text, "!\"#$%&'()*+,/:;<=>?@[]^`{|}", &escaped);
     if (!buf_ok(&escaped))
-        return fail(err, &ERR_INVALID, "the path is longer than %d bytes", PATH_PATTERN_MAX_LEN);
+        return fail_buf(err, &escaped, &ERR_INVALID, "the path is longer than %d bytes",
+                        PATH_PATTERN_MAX_LEN);
     if (!slice_starts(text, S("/")))
         return fail(err, &ERR_INVALID, "the path must start with '/'");
     if (!path_readings_make(buf_slice(&escaped), &readings, err)) {

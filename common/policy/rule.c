@@ -244,7 +244,7 @@ static bool finish_rule(struct slice host, struct slice path, struct arena *aren
     for (size_t i = 0; i < rule->condition_count; i++)
         buf_printf(&text, " %s=%s", rule->conditions[i].key, rule->conditions[i].value);
     if (!buf_ok(&text))
-        return fail(err, &ERR_INVALID, "it is longer than %d bytes", RULE_MAX_LEN);
+        return fail_buf(err, &text, &ERR_INVALID, "it is longer than %d bytes", RULE_MAX_LEN);
     rule->text = arena_string(arena, buf_slice(&text));
     return rule->text || fail_memory(err);
 }

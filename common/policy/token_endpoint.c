@@ -25,7 +25,8 @@ static bool read_answer(const json_t *answer, struct arena *arena, struct slice 
     }
     json_write(answer, &text);
     if (!buf_ok(&text))
-        return fail(err, &ERR_INVALID, "'answer' is longer than %zu bytes", ANSWER_MAX_LEN);
+        return fail_buf(err, &text, &ERR_INVALID, "'answer' is longer than %zu bytes",
+                        ANSWER_MAX_LEN);
     *out = slice_make(text.ptr + 1, text.len - 2);
     return arena_keep(arena, out) || fail_memory(err);
 }

@@ -113,12 +113,12 @@ static bool read_push(struct exchange *exchange)
 void buffering_add(struct exchange *exchange, struct slice data)
 {
     buf_add(&exchange->buffered_body, data);
-    if (!buf_ok(&exchange->buffered_body)) {
+    if (exchange->buffered_body.overflowed) {
         refuse_large_body(exchange);
-        return;
-    }
-    if (charge(exchange, data.len) && exchange->push && read_push(exchange) &&
-        exchange->push->is_read) {
+    } else if (!buf_ok(&exchange->buffered_body)) {
+        exchange_fail_for_memory(exchange);
+    } else if (charge(exchange, data.len) && exchange->push && read_push(exchange) &&
+               exchange->push->is_read) {
         identify_forget(exchange);
         admit(exchange);
     }

@@ -31,7 +31,8 @@ static const struct caps *caps_of(const struct exchange *exchange)
 
 void describe_too_many_calls(struct err *err)
 {
-    err_set(err, &ERR_OVERLOADED, "too many requests are waiting for the broker");
+    err_set(err, &ERR_OVERLOADED,
+            "too many requests are waiting for the broker, or memory is short");
     err_set_hint(err, "Nothing was sent. Try again in a moment.");
 }
 

@@ -135,7 +135,9 @@ static bool inspect(struct filter *filter, struct slice coded, struct slice deco
 
     buf_add(&inspection->withheld, coded);
     if (!buf_ok(&inspection->withheld))
-        return fail_unreadable(err, "goes on too long without yielding anything");
+        return inspection->withheld.overflowed
+                   ? fail_unreadable(err, "goes on too long without yielding anything")
+                   : fail_memory(err);
     if (!check_decoded(filter, decoded, false, err))
         return false;
     if (filter->has_more)

@@ -63,7 +63,9 @@ static bool decode(struct grpc_frames *frames, struct slice payload, struct err 
             return fail_unreadable(err, "is damaged");
         buf_add(&frames->message, decoded);
         if (!buf_ok(&frames->message))
-            return fail_unreadable(err, "is compressed, and too large to decode");
+            return frames->message.overflowed
+                       ? fail_unreadable(err, "is compressed, and too large to decode")
+                       : fail_memory(err);
     } while (decoded.len == sizeof(room));
     return true;
 }
