@@ -1,5 +1,7 @@
 """Memory at idle, and for each stream that is open and quiet."""
 
+# mypy: disable-error-code="import-untyped"
+
 import resource
 import socket
 import ssl

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import fresh_secret, wait_until
 from harness.clock import shifted
-from harness.daemon import SANITIZED
 from harness.minting import OK
 from harness.postgres import Postgres
+from harness.programs import SANITIZED
 from test_brokers import Pair, begin
 from test_webhooks import arrived, trip
 

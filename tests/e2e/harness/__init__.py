@@ -2,11 +2,12 @@
 
 from .certs import Authority
 from .client import WAYS_IN, Client, basic, bearer
-from .daemon import BIN, INSTRUMENTED, SANITIZED, Locum, Token
+from .daemon import Locum, Token
 from .http2 import H2Client, H2Mock, StreamReset
 from .leaks import Register, fresh_secret
 from .mock import Exchange, Mock, closed_port
 from .process import TIMEOUT, is_running, wait_until
+from .programs import BIN, INSTRUMENTED, SANITIZED
 from .site import Site
 from .wire import Request, Response, Truncated, Wire, chunk
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from .daemon import SANITIZED, Locum
+from .daemon import Locum
+from .programs import SANITIZED
 
 
 def find_library() -> str:

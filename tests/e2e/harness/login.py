@@ -7,8 +7,9 @@ import subprocess
 from typing import Any
 from urllib.parse import urlsplit
 
-from .daemon import BIN, Locum
+from .daemon import Locum
 from .process import TIMEOUT
+from .programs import BIN
 
 
 def visit(url: str) -> int:

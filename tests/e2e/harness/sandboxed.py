@@ -10,8 +10,9 @@ import termios
 from pathlib import Path
 from typing import Any
 
-from .daemon import BIN, Locum
+from .daemon import Locum
 from .process import TIMEOUT
+from .programs import BIN
 
 PYTHON = "/usr/bin/python3"
 # The tests may have inherited ignored signals, which no shell can trap.
