@@ -2,8 +2,6 @@
 
 #include "common/encoding.h"
 
-#define ENTITY_MAX_LEN 12
-
 static size_t decode_percent(struct slice text, uint8_t out[4], size_t *out_len)
 {
     int value = percent_escape_value(text);
@@ -74,7 +72,7 @@ static uint32_t named_entity(struct slice name)
 
 static size_t decode_entity(struct slice text, uint8_t out[4], size_t *out_len)
 {
-    struct slice window = slice_head(text, ENTITY_MAX_LEN);
+    struct slice window = slice_head(text, ESCAPE_MAX_LEN);
     size_t end = slice_find(window, ';');
 
     if (end == window.len)
@@ -90,3 +88,12 @@ const struct escaping escapings[3] = {
     { '\\', decode_backslash },
     { '&', decode_entity },
 };
+
+bool may_hold_escape(struct slice text)
+{
+    for (size_t i = 0; i < COUNT(escapings); i++) {
+        if (slice_has(text, escapings[i].introducer))
+            return true;
+    }
+    return false;
+}

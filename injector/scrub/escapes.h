@@ -2,6 +2,8 @@
 #pragma once
 #include "common/slice.h"
 
+#define ESCAPE_MAX_LEN 12 /* for each byte that it spells, as in "&#x0000002F;" */
+
 struct escaping {
     uint8_t introducer;
     /* Decodes the escape at the start of text into out, setting *out_len. Returns the bytes that
@@ -11,3 +13,6 @@ struct escaping {
 
 /* Percent, JSON and HTML. */
 extern const struct escaping escapings[3];
+
+/* Whether text has the introducer of any. */
+bool may_hold_escape(struct slice text);

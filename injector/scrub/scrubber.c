@@ -1,20 +1,22 @@
 #include "injector/scrub/scrubber.h"
 
+#include "injector/scrub/escapes.h"
+
 #define MIN_BOUND KIB
-/* The longest escape of a byte, as in "&#x000002F;". */
-#define MAX_EXPANSION 12
+#define MAX_BOUND (128 * KIB)
+/* How much longer than its value a form can be. Hex doubles it, and there is as much to spare for
+ * the end of an escape that began earlier. */
+#define PLAIN_EXPANSION 4
+#define ESCAPED_EXPANSION ((size_t)2 * ESCAPE_MAX_LEN * ESCAPE_MAX_LEN)
 /* More than this is taken in turns, which bounds every buffer. */
 #define PIECE_MAX_LEN (256 * KIB)
 /* Up to this, joining a piece to what is held is cheaper than passing the two on apart. */
 #define SMALL_PIECE_LEN (4 * KIB)
 
-static void raise_bound(struct scrubber *scrubber, const struct needles *const *sets,
-                        size_t set_count)
+static void raise_bound(struct scrubber *scrubber, size_t expansion)
 {
-    for (size_t i = 0; i < set_count; i++) {
-        while (scrubber->bound < needles_longest_value(sets[i]) * MAX_EXPANSION)
-            scrubber->bound *= 2;
-    }
+    while (scrubber->bound < size_min(scrubber->search.longest_value * expansion, MAX_BOUND))
+        scrubber->bound *= 2;
 }
 
 void scrubber_init(struct scrubber *scrubber, const struct needles *const *sets, size_t set_count,
@@ -22,10 +24,10 @@ void scrubber_init(struct scrubber *scrubber, const struct needles *const *sets,
 {
     search_init(&scrubber->search, sets, set_count);
     scrubber->bound = MIN_BOUND;
-    raise_bound(scrubber, sets, set_count);
+    raise_bound(scrubber, PLAIN_EXPANSION);
     scrubber->held = scrubber->held_flags = scrubber->masked = BUF(SEARCH_TEXT_MAX_LEN);
     scrubber->mask_count = 0;
-    scrubber->in_mask = false;
+    scrubber->in_mask = scrubber->was_cut = false;
     scrubber->emit = emit;
     scrubber->context = context;
 }
@@ -34,7 +36,7 @@ void scrubber_add_sets(struct scrubber *scrubber, const struct needles *const *s
                        size_t set_count)
 {
     search_add_sets(&scrubber->search, sets, set_count);
-    raise_bound(scrubber, sets, set_count);
+    raise_bound(scrubber, PLAIN_EXPANSION);
 }
 
 void scrubber_free(struct scrubber *scrubber)
@@ -87,8 +89,9 @@ static bool release(struct scrubber *scrubber, struct slice text, size_t len)
 
     if (len == 0)
         return true;
-    if (!search_run(&scrubber->search, text))
+    if (!(scrubber->was_cut ? search_run_after_cut : search_run)(&scrubber->search, text))
         return false;
+    scrubber->was_cut = len < text.len;
     for (size_t i = 0; i < size_min(scrubber->held_flags.len, text.len); i++)
         marks_add(marks, i, i + scrubber->held_flags.ptr[i]);
     if (!buf_ok(&marks->flags))
@@ -132,16 +135,16 @@ static size_t trailing_run(const struct scrubber *scrubber, struct slice bytes)
  * is let through a bound at a time, so that it is not searched again for every byte. */
 static bool release_settled(struct scrubber *scrubber, struct slice text, size_t run, size_t *done)
 {
+    if (run >= 2 * scrubber->bound &&
+        may_hold_escape(slice_skip(text, text.len - scrubber->bound))) {
+        raise_bound(scrubber, ESCAPED_EXPANSION);
+        run = trailing_run(scrubber, text);
+    }
     if (run < 2 * scrubber->bound) {
         *done = text.len - run;
         return release(scrubber, slice_head(text, *done), *done);
     }
-
-    /* Not between the two backslashes of a pair, or the second would seem to start an escape. */
-    size_t cut = text.len - scrubber->bound, backslashes = 0;
-    while (backslashes < cut && text.ptr[cut - 1 - backslashes] == '\\')
-        backslashes++;
-    *done = cut - backslashes % 2;
+    *done = text.len - scrubber->bound;
     return release(scrubber, text, *done);
 }
 

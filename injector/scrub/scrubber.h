@@ -3,7 +3,8 @@
  * A value may straddle two pieces, so the end of each is held back. How much must not depend on
  * how like the value it looks, or an agent could read the value from the delays of its guesses.
  * What is held is therefore any trailing run of characters that a credential could have, until a
- * delimiter, the end, or a bound that only the values' lengths set. */
+ * delimiter, the end, or a bound that is set by the values' lengths and by whether the run has
+ * escapes. */
 #pragma once
 #include "common/arena.h"
 #include "injector/scrub/search.h"
@@ -12,10 +13,11 @@
 
 struct scrubber {
     struct search search;
-    size_t bound; /* more than any form of any value */
+    size_t bound; /* what is held of a long run: more than any form that could lie there */
     struct buf held, masked;
     struct buf held_flags; /* marks on what is held, from values that began before it */
     bool in_mask;
+    bool was_cut; /* what is held is the rest of a long run */
     uint32_t mask_count;
     /* Gets the bytes in order, never an empty piece, and the same count in the end. */
     void (*emit)(void *context, struct slice bytes);

@@ -14,6 +14,7 @@ static void allow_for(struct search *search, const struct needles *const *sets, 
 {
     for (size_t i = 0; i < set_count; i++) {
         search->shortest = size_min(search->shortest, needles_shortest(sets[i]));
+        search->longest_value = size_max(search->longest_value, needles_longest_value(sets[i]));
         if (needles_alphabet(sets[i]) > search->alphabet)
             search->alphabet = needles_alphabet(sets[i]);
     }
@@ -107,10 +108,30 @@ static void carry_marks_out(const struct search *search, const struct escaping *
     }
 }
 
+/* NOLINTBEGIN(misc-no-recursion): SEARCH_DEPTH bounds it */
+
+static void mark_layer(struct search *search, struct slice text, size_t depth, bool after_cut);
+
+/* Marks what lies under one kind of escape in text, from start on. */
+static void mark_run(struct search *search, const struct escaping *escaping, struct slice text,
+                     size_t start, size_t depth, bool after_cut)
+{
+    struct slice run = slice_skip(text, start);
+
+    if (run.len < search->shortest)
+        return;
+    decode_run(search, escaping, run, &search->decoded[depth]);
+    if (!buf_ok(&search->decoded[depth]))
+        return;
+    mark_layer(search, buf_slice(&search->decoded[depth]), depth + 1, after_cut);
+    if (search->marks[depth + 1].flags.len)
+        carry_marks_out(search, escaping, run, start, &search->marks[depth + 1],
+                        &search->marks[depth]);
+}
+
 /* Each kind of escape is undone alone, as the encoder that wrote it would be: undoing all at once
- * would misread a value that itself looks like an escape.
- * NOLINTNEXTLINE(misc-no-recursion): SEARCH_DEPTH bounds it */
-static void mark_layer(struct search *search, struct slice text, size_t depth)
+ * would misread a value that itself looks like an escape. */
+static void mark_layer(struct search *search, struct slice text, size_t depth, bool after_cut)
 {
     marks_reset(&search->marks[depth], text.len);
     if (text.len < search->shortest)
@@ -132,29 +153,37 @@ static void mark_layer(struct search *search, struct slice text, size_t depth)
                 start--;
             while (at < text.len && search_could_contain(search, text.ptr[at]))
                 at++;
-            struct slice run = slice_skip(slice_head(text, at), start);
-            if (run.len < search->shortest)
-                continue;
+            struct slice to_run_end = slice_head(text, at);
+            bool is_cut = after_cut && start == 0;
 
-            decode_run(search, escaping, run, &search->decoded[depth]);
-            if (!buf_ok(&search->decoded[depth]))
-                return;
-            mark_layer(search, buf_slice(&search->decoded[depth]), depth + 1);
-            if (search->marks[depth + 1].flags.len)
-                carry_marks_out(search, escaping, run, start, &search->marks[depth + 1],
-                                &search->marks[depth]);
+            mark_run(search, escaping, to_run_end, start, depth, is_cut);
+            /* The first backslash may be the second of a pair. */
+            if (is_cut && escaping->introducer == '\\')
+                mark_run(search, escaping, to_run_end, slice_find(text, '\\') + 1, depth, true);
         }
     }
 }
 
-bool search_run(struct search *search, struct slice text)
+/* NOLINTEND(misc-no-recursion) */
+
+static bool mark_all(struct search *search, struct slice text, bool after_cut)
 {
     bool ok = true;
 
-    mark_layer(search, text, 0);
+    mark_layer(search, text, 0, after_cut);
     for (size_t i = 0; i < COUNT(search->marks); i++)
         ok &= buf_ok(&search->marks[i].flags);
     for (size_t i = 0; i < COUNT(search->decoded); i++)
         ok &= buf_ok(&search->decoded[i]);
     return ok;
+}
+
+bool search_run(struct search *search, struct slice text)
+{
+    return mark_all(search, text, false);
+}
+
+bool search_run_after_cut(struct search *search, struct slice text)
+{
+    return mark_all(search, text, true);
 }

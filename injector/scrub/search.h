@@ -8,7 +8,7 @@
 struct search {
     const struct needles *const *sets;  /* borrowed */
     const struct needles *const *added; /* the same */
-    size_t set_count, added_count, shortest;
+    size_t set_count, added_count, shortest, longest_value;
     enum alphabet alphabet;
     const uint8_t *alphabets;
     struct marks marks[SEARCH_DEPTH + 1]; /* the first is the result */
@@ -28,3 +28,6 @@ static inline bool search_could_contain(const struct search *search, uint8_t c)
 
 /* Sets search.marks[0]. False without memory, when the text must not be passed on. */
 MUST_USE bool search_run(struct search *search, struct slice text);
+
+/* The same, for a text that begins in the middle of a run, and so perhaps of an escape. */
+MUST_USE bool search_run_after_cut(struct search *search, struct slice text);

@@ -1,5 +1,6 @@
 #include "tests/unit/check.h"
 
+#include "common/encoding.h"
 #include "injector/scrub/scrubber.h"
 
 #define KEY "sk-Ab3/x+Yz_9Qw=Lm2-Zz"
@@ -118,26 +119,83 @@ static void a_value_is_masked_anywhere_in_a_run_longer_than_the_bound(void **sta
     }
 }
 
-/* Twelve times the value's length, which is the most that the manual promises there. */
-static void the_longest_form_is_masked_wherever_a_long_run_is_cut(void **state)
+struct layer {
+    const char *before;
+    int digits;
+    const char *after;
+};
+
+static void escape_all(const struct layer *layer, struct buf *text)
 {
-    OWNED(buf_free) struct buf text = BUF(MIB);
-    char value[86] = "";
+    OWNED(buf_free) struct buf plain = *text;
+
+    *text = BUF(plain.limit);
+    for (size_t i = 0; i < plain.len; i++)
+        buf_printf(text, "%s%0*x%s", layer->before, layer->digits, plain.ptr[i], layer->after);
+}
+
+static void a_form_of_any_length_is_masked_wherever_a_long_run_is_cut(void **state)
+{
+    /* Twice over hex, the last makes the longest form: 288 times the value. */
+    static const struct layer layers[] = { { "%", 2, "" }, { "\\u", 4, "" }, { "&#x", 8, ";" } };
+    const char *value = "Zq7/Kd2+Xw9_Hn4-Tb6=Ms3.Vc8J";
+    const size_t lead = 20000;
 
     (void)state;
-    buf_printf(&text, "%03000d", 0);
-    for (size_t i = 0; i < sizeof(value) - 1; i++) {
-        value[i] = (char)('A' + i % 9);
-        buf_printf(&text, "\\u0034\\u003%zu", 1 + i % 9);
+    for (size_t i = 0; i < COUNT(layers) * COUNT(layers); i++) {
+        OWNED(buf_free) struct buf form = BUF(MIB), text = BUF(MIB);
+
+        hex_encode(slice_of(value), &form);
+        escape_all(&layers[i / COUNT(layers)], &form);
+        escape_all(&layers[i % COUNT(layers)], &form);
+        buf_printf(&text, "%0*d%.*s0", (int)lead, 0, SLICE_ARG(buf_slice(&form)));
+        for (size_t missing = 0; missing <= form.len; missing += 1 + missing / 2) {
+            OWNED(buf_free) struct buf out = BUF(MIB);
+
+            scrub(value, buf_slice(&text), lead + form.len - missing, &out);
+            assert_int_equal(strspn(buf_string(&out) + lead, "*"), form.len);
+        }
     }
-    size_t form_len = text.len - 3000;
-    buf_printf(&text, "%03000d", 0);
+}
 
-    for (size_t split = 3000; split < 3000 + form_len + KIB + 20; split += 13) {
-        OWNED(buf_free) struct buf out = BUF(MIB);
+static void a_run_with_escapes_is_held_to_a_bound_too(void **state)
+{
+    OWNED(buf_free) struct buf text = BUF(MIB), out = BUF(MIB);
+    char longest[8 * KIB + 1] = "";
 
-        scrub(value, buf_slice(&text), split, &out);
-        assert_int_equal(strspn(buf_string(&out) + 3000, "*"), form_len);
+    (void)state;
+    while (text.len < 256 * KIB)
+        buf_add(&text, S("a%20"));
+    assert_int_equal(scrub(KEY, buf_slice(&text), SIZE_MAX, &out), text.len - 8 * KIB);
+    buf_clear(&out);
+    memset(longest, 'k', sizeof(longest) - 1);
+    assert_int_equal(scrub(longest, buf_slice(&text), SIZE_MAX, &out), text.len - 128 * KIB);
+}
+
+/* Read from its second half, a pair would leave a backslash to make "\n" of the value's start. */
+static void a_cut_in_a_row_of_backslashes_does_not_hide_what_follows(void **state)
+{
+    static const char *const cases[][2] = {
+        { "\\\\", "npm_Ab3\\/xYz9" },
+        { "\\\\\\\\", "npm_Ab3\\\\\\/xYz9" },
+        { "%5C%5C", "npm_Ab3%5C%2FxYz9" },
+        { "\\u005c\\u005c", "npm_Ab3\\u005c/xYz9" },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        OWNED(buf_free) struct buf text = BUF(MIB);
+
+        while (text.len < 9 * KIB)
+            buf_add_string(&text, cases[i][0]);
+        size_t lead = text.len;
+        buf_add_string(&text, cases[i][1]);
+        for (size_t split = lead; split < text.len; split++) {
+            OWNED(buf_free) struct buf out = BUF(MIB);
+
+            scrub("npm_Ab3/xYz9", buf_slice(&text), split, &out);
+            assert_int_equal(strspn(buf_string(&out) + lead, "*"), text.len - lead);
+        }
     }
 }
 
@@ -164,7 +222,9 @@ int main(void)
         cmocka_unit_test(an_escape_character_before_a_value_does_not_hide_it),
         cmocka_unit_test(near_misses_and_overlaps),
         cmocka_unit_test(a_value_is_masked_anywhere_in_a_run_longer_than_the_bound),
-        cmocka_unit_test(the_longest_form_is_masked_wherever_a_long_run_is_cut),
+        cmocka_unit_test(a_form_of_any_length_is_masked_wherever_a_long_run_is_cut),
+        cmocka_unit_test(a_run_with_escapes_is_held_to_a_bound_too),
+        cmocka_unit_test(a_cut_in_a_row_of_backslashes_does_not_hide_what_follows),
         cmocka_unit_test(what_is_held_does_not_depend_on_the_guess),
     };
     return base_init() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
