@@ -9,8 +9,13 @@ struct sandbox *sandbox_make(const struct grant *grant, const char *string)
 
     if (!sandbox)
         return NULL;
+    /* A token that has lapsed or was revoked comes with no share. */
+    sandbox->share = grant->share ? share_keep(grant->share) : share_of(grant->token->id);
+    if (!sandbox->share) {
+        free(sandbox);
+        return NULL;
+    }
     sandbox->references = 1;
-    sandbox->share = share_keep(grant->share);
     snprintf(sandbox->id, sizeof(sandbox->id), "%s", grant->token->id);
     snprintf(sandbox->subject, sizeof(sandbox->subject), "%s", grant->token->subject);
     snprintf(sandbox->token, sizeof(sandbox->token), "%s", string);
