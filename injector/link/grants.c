@@ -105,16 +105,17 @@ bool grant_is_stale(const struct grant *grant)
     return stale;
 }
 
-bool grant_ancestry_has(const struct grant *grant, struct slice id, const struct secret *secret)
+bool grant_ancestry_has(const struct grant *grant, const struct map *ids,
+                        const struct secret *secret)
 {
     bool found = false;
 
     for (size_t i = 0; i < grant->ancestor_count; i++) {
         const struct ancestor *ancestor = &grant->ancestors[i];
 
-        found |= slice_is(id, ancestor->token->id);
+        found |= map_get(ids, slice_of(ancestor->token->id)) != NULL;
         for (size_t j = 0; j < ancestor->scope_count; j++)
-            found |= slice_is(id, ancestor->scopes[j]->id) &&
+            found |= map_get(ids, slice_of(ancestor->scopes[j]->id)) &&
                      scope_holds(ancestor->scopes[j]->scope, secret);
     }
     return found;

@@ -74,8 +74,9 @@ bool grant_is_stale(const struct grant *grant);
 /* Stale, or past its expiry: either way the broker must be asked again. */
 bool grant_is_worn_out(const struct grant *grant, int64_t wall_ms);
 
-/* Whether id is of an ancestor, or of an ancestor's scope on secret, which is NULL for egress. */
-bool grant_ancestry_has(const struct grant *grant, struct slice id, const struct secret *secret);
+/* Whether ids has an ancestor, or an ancestor's scope on secret, which is NULL for egress. */
+bool grant_ancestry_has(const struct grant *grant, const struct map *ids,
+                        const struct secret *secret);
 
 /* *out borrows from grant. */
 void grant_policy(const struct grant *grant, struct policy *out);

@@ -14,19 +14,25 @@
 
 /* Requests with different secrets, or none, never share a connection: were the upstream to confuse
  * two requests on one, neither would learn the other's credential. */
-static bool make_pool_key(struct exchange *exchange)
+static bool make_keys(struct exchange *exchange)
 {
     const struct origin *origin = &exchange->target.origin;
     const struct head *head = &exchange->outgoing.head;
     const char *secret_id = exchange->decision.inject ? exchange->decision.secret->id : "";
-    uint8_t key[KEY_MAX_LEN], *end = key;
+    uintptr_t family = (uintptr_t)exchange->holding.share;
+    uint8_t key[KEY_MAX_LEN + sizeof(family)], *end = key;
 
     *end++ = (uint8_t)(origin->tls | head->over_h2 << 1 | head->websocket << 2);
     end = mempcpy(end, &origin->port, sizeof(origin->port));
     end = mempcpy(end, origin->host, strlen(origin->host) + 1);
     end = mempcpy(end, secret_id, strnlen(secret_id, ID_SIZE));
-    exchange->pool_key = slice_make(key, (size_t)(end - key));
-    return arena_keep(&exchange->arena, &exchange->pool_key);
+    end = mempcpy(end, &family, sizeof(family));
+    exchange->leader_key = slice_make(key, (size_t)(end - key));
+    if (!arena_keep(&exchange->arena, &exchange->leader_key))
+        return false;
+    exchange->pool_key =
+        slice_head(exchange->leader_key, exchange->leader_key.len - sizeof(family));
+    return true;
 }
 
 void connect_abandon(struct exchange *exchange)
@@ -37,7 +43,7 @@ void connect_abandon(struct exchange *exchange)
         dial_cancel(exchange->dial);
     exchange->dial = NULL;
     if (exchange->leads)
-        map_remove(&pipeline->leaders, exchange->pool_key);
+        map_remove(&pipeline->leaders, exchange->leader_key);
     exchange->leads = false;
     list_move_all(&exchange->followers, &pipeline->loop->tasks);
 }
@@ -133,14 +139,15 @@ static void dial_upstream(struct exchange *exchange)
         exchange_fail_for_memory(exchange);
 }
 
-/* Streams that arrive together wait for one handshake, in the hope of sharing its connection. */
+/* Streams that arrive together wait for one handshake, in the hope of sharing its connection.
+ * Not for another family's, whose dial may wait behind that family's slow names. */
 static bool follow_or_lead(struct exchange *exchange)
 {
     struct map *leaders = &exchange->pipeline->leaders;
-    struct exchange *leader = map_get(leaders, exchange->pool_key);
+    struct exchange *leader = map_get(leaders, exchange->leader_key);
 
     if (!leader) {
-        exchange->leads = map_add(leaders, exchange->pool_key, exchange);
+        exchange->leads = map_add(leaders, exchange->leader_key, exchange);
         return false;
     }
     task_cancel(&exchange->next_step);
@@ -156,7 +163,7 @@ void connect_upstream(struct exchange *exchange)
 
     exchange->stage = STAGE_CONNECTING;
     if (first_try &&
-        (!make_pool_key(exchange) ||
+        (!make_keys(exchange) ||
          (!needs_direct_line(exchange) &&
           !parent_prepare_request(egress, &exchange->target.origin, &exchange->arena, head)))) {
         exchange_fail_for_memory(exchange);

@@ -64,7 +64,8 @@ struct exchange {
     struct stream *agent, *upstream;
     struct dial *dial;
     struct slice pool_key;
-    struct list followers; /* the next steps of those that wait for this dial */
+    struct slice leader_key; /* that, and its family */
+    struct list followers;   /* the next steps of those that wait for this dial */
     bool leads, may_probe, offered_h2;
 
     struct target target;

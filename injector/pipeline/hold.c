@@ -266,7 +266,7 @@ void hold_tick(struct exchange *exchange)
         refuse_if_late(exchange);
 }
 
-void hold_hear(struct exchange *exchange, struct slice id)
+void hold_hear(struct exchange *exchange, const struct map *ids)
 {
     struct hold *hold = exchange->hold;
 
@@ -275,7 +275,7 @@ void hold_hear(struct exchange *exchange, struct slice id)
     if (hold->state == HOLD_ASKING) {
         /* The answer may be older than this news, and names the id only when it comes. */
         hold->may_have_missed_news = true;
-    } else if (hold->state == HOLD_PENDING && slice_is(id, hold->id)) {
+    } else if (hold->state == HOLD_PENDING && map_get(ids, slice_of(hold->id))) {
         hold->state = HOLD_IDLE;
         if (exchange->stage == STAGE_HELD)
             exchange_judge_again(exchange);

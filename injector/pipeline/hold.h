@@ -16,8 +16,8 @@ MUST_USE bool hold_until_approved(struct exchange *exchange, const struct places
 /* In STAGE_HELD. */
 void hold_tick(struct exchange *exchange);
 
-/* In any stage: the approval with that id has been decided. */
-void hold_hear(struct exchange *exchange, struct slice id);
+/* In any stage: the approvals with those ids have been decided. */
+void hold_hear(struct exchange *exchange, const struct map *ids);
 
 /* True if the exchange has an approval that it will not use. It then fails with err a little
  * later, so that the approval is back by the time that the agent tries again. */

@@ -72,68 +72,80 @@ static void on_tick(struct ticker *ticker)
         ticker_stop(ticker);
 }
 
-static void cut_users_of(struct pipeline *pipeline, struct slice id)
+/* The ids in some news, so that one pass over the exchanges serves however many there are. */
+struct named {
+    struct map ended, approvals;
+};
+
+static void named_free(struct named *named)
 {
+    map_free(&named->ended, NULL);
+    map_free(&named->approvals, NULL);
+}
+
+/* False without memory. */
+static bool gather(const json_t *changes, struct named *out)
+{
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        const json_t *change = json_array_get(changes, i);
+        struct slice id = json_slice(json_object_get(change, "id"));
+        bool is_approval = slice_starts(id, S(APPROVAL_ID_PREFIX "_"));
+        struct map *set = is_approval ? &out->approvals : &out->ended;
+
+        if ((is_approval || (id.len && json_is_true(json_object_get(change, "ended")))) &&
+            !map_get(set, id) && !map_add(set, id, set))
+            return false;
+    }
+    return true;
+}
+
+static void cut_if_ended(struct exchange *exchange, const struct map *ended)
+{
+    const struct slice *text = exchange->record.text;
     struct err why;
 
-    LIST_EACH (member, &pipeline->exchanges) {
-        struct exchange *exchange = CONTAINER_OF(member, struct exchange, link);
-        const struct slice *text = exchange->record.text;
-
-        if (exchange->stage < STAGE_PAYING)
-            continue; /* not decided yet, and it will see that its grant is stale */
-        if (slice_equal(id, text[RECORD_TOKEN_ID]))
-            describe_token_refusal(&ERR_TOKEN_REVOKED, &why);
-        else if (slice_equal(id, text[RECORD_SCOPE_ID]) || slice_equal(id, text[RECORD_SECRET_ID]))
-            err_set(&why, &ERR_SCOPE_DENIED, "the scope or secret that allowed this was removed");
-        else if (exchange->grant &&
-                 grant_ancestry_has(exchange->grant, id, exchange->decision.secret))
-            err_set(&why, &ERR_SCOPE_DENIED,
-                    "an ancestor of the token, or one of its scopes, ended");
-        else
-            continue;
-        exchange_cut(exchange, &why);
-    }
+    if (map_get(ended, text[RECORD_TOKEN_ID]))
+        describe_token_refusal(&ERR_TOKEN_REVOKED, &why);
+    else if (map_get(ended, text[RECORD_SCOPE_ID]) || map_get(ended, text[RECORD_SECRET_ID]))
+        err_set(&why, &ERR_SCOPE_DENIED, "the scope or secret that allowed this was removed");
+    else if (exchange->grant &&
+             grant_ancestry_has(exchange->grant, ended, exchange->decision.secret))
+        err_set(&why, &ERR_SCOPE_DENIED, "an ancestor of the token, or one of its scopes, ended");
+    else
+        return;
+    exchange_cut(exchange, &why);
 }
 
-static void wake_those_held_for(struct pipeline *pipeline, struct slice approval_id)
+static void tell(struct exchange *exchange, const struct named *named)
 {
-    LIST_EACH (member, &pipeline->exchanges)
-        hold_hear(CONTAINER_OF(member, struct exchange, link), approval_id);
-}
-
-static void wake_those_minting(struct pipeline *pipeline)
-{
-    LIST_EACH (member, &pipeline->exchanges) {
-        struct exchange *exchange = CONTAINER_OF(member, struct exchange, link);
-
-        if (exchange->stage == STAGE_MINTING)
-            mint_continue(exchange);
-    }
+    /* One that is not decided yet will see that its grant is stale. */
+    if (exchange->stage >= STAGE_PAYING && named->ended.count)
+        cut_if_ended(exchange, &named->ended);
+    else if (exchange->stage == STAGE_MINTING)
+        mint_continue(exchange);
+    if (named->approvals.count)
+        hold_hear(exchange, &named->approvals);
 }
 
 void pipeline_apply(struct pipeline *pipeline, const struct news *news)
 {
+    OWNED(named_free) struct named named = { 0 };
+    struct err why;
+
     pipeline->catalog = news->catalog;
     pipeline->canaries = news->canaries;
     grants_apply(&pipeline->grants, news);
 
     if (news->reset) {
-        struct err why;
         describe_no_broker(&why);
         pipeline_cut_all(pipeline, &why);
+    } else if (!gather(news->changes, &named)) {
+        err_set(&why, &ERR_INTERNAL, "out of memory");
+        pipeline_cut_all(pipeline, &why); /* any of them may have been revoked */
+    } else if (json_array_size(news->changes)) {
+        LIST_EACH (member, &pipeline->exchanges)
+            tell(CONTAINER_OF(member, struct exchange, link), &named);
     }
-    for (size_t i = 0; i < json_array_size(news->changes); i++) {
-        const json_t *change = json_array_get(news->changes, i);
-        struct slice id = json_slice(json_object_get(change, "id"));
-
-        if (slice_starts(id, S(APPROVAL_ID_PREFIX "_")))
-            wake_those_held_for(pipeline, id);
-        else if (id.len && json_is_true(json_object_get(change, "ended")))
-            cut_users_of(pipeline, id);
-    }
-    if (json_array_size(news->changes))
-        wake_those_minting(pipeline);
 }
 
 void pipeline_init(struct pipeline *pipeline, struct loop *loop, const struct services *services)

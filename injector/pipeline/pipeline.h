@@ -36,7 +36,7 @@ struct pipeline {
     struct pool pool;
     struct lookups lookups;
     struct map prefers_h2; /* the pool keys of upstreams that pick HTTP/2 when offered both */
-    struct map leaders;    /* by pool key: the exchange whose dial others wait for */
+    struct map leaders;    /* by leader key: the exchange whose dial others wait for */
     struct list exchanges;
     struct list agent_calls;
     size_t entrance_count; /* agents' connections that can carry requests */

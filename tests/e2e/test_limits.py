@@ -3,9 +3,10 @@
 import contextlib
 import select
 import signal
+import socket
 
 import pytest
-from harness import wait_until
+from harness import TIMEOUT, wait_until
 from harness.client import bearer
 from harness.daemon import Token
 from harness.leaks import fresh_secret
@@ -267,6 +268,32 @@ def test_a_family_gets_only_so_many_new_certificates(locum):
     assert refusal.refusal == (429, "rate_limited")
     assert locum.client(world.greedy).get().status == 200
     assert world.post(world.modest).status == connect(world.modest, "new.test").status == 200
+
+
+def test_no_stream_waits_for_the_dial_of_another_family(locum):
+    with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
+        silent.settimeout(TIMEOUT)
+        locum.resolve("api.test", f"127.0.0.1:{silent.getsockname()[1]}")
+        locum.configure("injector.threads", 1)
+        locum.configure("injector.timeouts.connect", "10m")
+        locum.add_secret("api", "api.test")
+        for _ in range(2):
+            locum.h2_client(locum.issue("api")).open("GET", "/", end=True)
+            assert stack.enter_context(silent.accept()[0]).recv(1) == b"\x16"  # a TLS hello
+
+
+def test_many_revocations_at_once_cut_only_their_own_streams(locum):
+    world = World(locum)
+    world.api.hold()
+    doomed = [locum.issue("api", subject="doomed") for _ in range(20)]
+    clients = [locum.dial(token, via="absolute") for token in (*doomed, world.modest)]
+    for client in clients:
+        client.send(client.head("GET", "/"))
+        upstream = world.api.take()
+
+    locum.api("POST", "/v1/revoke", {"subject": "doomed"})
+    upstream.respond()
+    assert [client.read_response().status for client in clients] == [401] * 20 + [200]
 
 
 def test_a_head_may_be_as_large_as_its_limits(site):
