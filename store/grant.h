@@ -3,7 +3,8 @@
 #pragma once
 #include "store/rows.h"
 
-#define STORE_CHANGES_KEPT 4096
+/* An injector that misses one cuts every stream, and one call may revoke this many tokens. */
+#define STORE_CHANGES_KEPT 250000
 
 /* Adds a token's own string (secret_id and part are NULL), or one of its placeholders. */
 MUST_USE bool store_token_add_string(struct store_txn *txn, const char *token_id,

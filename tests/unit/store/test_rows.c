@@ -347,6 +347,7 @@ static void assert_news(int64_t applied, bool reset, size_t changes, bool secret
 
 static void changes_are_listed_until_the_log_overflows(void **state)
 {
+    const size_t crowd = 4200;
     struct ids ids = add_all("github", TOKEN, PLACEHOLDER);
     OWNED(json_release) json_t *scope = NULL;
 
@@ -366,11 +367,19 @@ static void changes_are_listed_until_the_log_overflows(void **state)
 
     struct store_txn *txn = begin();
     assert_ok(store_get(txn, STORE_SCOPE, ids.scope, &scope, &err));
-    for (int i = 0; i < STORE_CHANGES_KEPT; i++)
+    for (size_t i = 0; i < crowd; i++)
         assert_ok(store_update(txn, STORE_SCOPE, scope, &err));
-    assert_int_equal(store_counter(txn), 2 + STORE_CHANGES_KEPT);
     commit(txn);
-    assert_news(2, false, STORE_CHANGES_KEPT, false);
+    assert_news(0, false, 2 + crowd, true);
+
+    /* One change far ahead, and then back, to see what it has dropped. */
+    tamper(store_path, "UPDATE meta SET value = %d WHERE name = 'counter'", STORE_CHANGES_KEPT + 1);
+    txn = begin();
+    assert_ok(store_update(txn, STORE_SCOPE, scope, &err));
+    commit(txn);
+    tamper(store_path, "DELETE FROM changes WHERE counter > %d", STORE_CHANGES_KEPT);
+    tamper(store_path, "UPDATE meta SET value = %zu WHERE name = 'counter'", 2 + crowd);
+    assert_news(2, false, crowd, false);
     assert_news(1, true, 0, true);
 }
 
