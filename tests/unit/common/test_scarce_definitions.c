@@ -106,7 +106,10 @@ static void assert_same_or_fails(rewriter *rewrite, const char *text)
 
         make_scarce();
         bool ok = rewrite(document, &written, &err);
-        if (make_plenty() && (!ok || !written))
+        bool was_scarce = make_plenty();
+        if (was_scarce && !ok)
+            assert_refused(ok, "out of memory");
+        if (was_scarce && (!ok || !written))
             continue;
         OWNED(buf_free) struct buf actual = BUF(4 * KIB), wanted = BUF(4 * KIB);
         json_write(written, &actual);
