@@ -54,18 +54,13 @@ static bool parse_options(char **words, struct options *out)
 
 static bool prepare_process(struct err *err)
 {
-    /* Were standard error closed, the log would be written into the next file opened. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return fail_errno(err, "cannot open /dev/null");
-    }
+    if (!harden_process(err))
+        return false;
     umask(077);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    if (!base_init())
-        return fail(err, &ERR_INTERNAL, "cannot start libsodium");
-    return harden_process(err);
+    return base_init() || fail(err, &ERR_INTERNAL, "cannot start libsodium");
 }
 
 /* The standard three stay open, so that their numbers are not used again. */

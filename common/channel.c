@@ -24,20 +24,26 @@ bool channel_make(int ends[2], struct err *err)
            fail_errno(err, "cannot make a socket pair");
 }
 
-int channel_dial(int channel)
+bool channel_pass(int channel, int fd)
 {
     union attachment attachment;
     struct iovec byte = { &(char){ 0 }, 1 };
     struct msghdr packet = make_packet(&byte, &attachment);
+
+    attachment.header.cmsg_level = SOL_SOCKET;
+    attachment.header.cmsg_type = SCM_RIGHTS;
+    attachment.header.cmsg_len = CMSG_LEN(sizeof(int));
+    memcpy(attachment.room + CMSG_LEN(0), &fd, sizeof(int));
+    return sendmsg(channel, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
+int channel_dial(int channel)
+{
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    attachment.header.cmsg_level = SOL_SOCKET;
-    attachment.header.cmsg_type = SCM_RIGHTS;
-    attachment.header.cmsg_len = CMSG_LEN(sizeof(int));
-    memcpy(attachment.room + CMSG_LEN(0), &ends[1], sizeof(int));
-    if (sendmsg(channel, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+    if (!channel_pass(channel, ends[1]))
         fd_close(&ends[0]);
     fd_close(&ends[1]);
     return ends[0];

@@ -56,8 +56,7 @@ bool injector_confine(const struct injector *injector, struct err *err)
     const enum safeguard walls[] = { SAFEGUARD_LANDLOCK, SAFEGUARD_SECCOMP };
     bool is_confined = !IS_INSTRUMENTED;
 
-    if (!confine(CONFINED_INJECTOR, err))
-        return false;
+    confine(CONFINED_INJECTOR);
     for (size_t i = 0; i < COUNT(walls); i++) {
         if (injector->resolver_lacks & walls[i])
             safeguard_note_lack(walls[i], "in its resolver");
@@ -204,6 +203,7 @@ void injector_stop(struct injector *injector)
         link_lanes_stop(services->lanes);
     for (size_t i = 0; i < injector->worker_count; i++)
         worker_stop(injector->workers[i]);
+    resolver_give_up();
     if (services->shipper)
         shipper_flush(services->shipper);
     monitor_stop(&injector->monitor);

@@ -139,6 +139,11 @@ int main(int argc, char **argv)
         return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     }
 
+    /* What it was left by mistake would be a way out of its confinement. A broker leaves nothing.
+     */
+    if (injector.target.channel < 0)
+        closefrom(STDERR_FILENO + 1);
+
     bool ok = process_prepare(&err);
     if (ok) {
         id_generate("inj", injector.target.instance);

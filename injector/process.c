@@ -27,6 +27,8 @@ bool process_prepare(struct err *err)
                            ignore = { .sa_handler = SIG_IGN };
     sigset_t stopping;
 
+    if (!harden_process(err))
+        return false;
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGTERM);
     sigaddset(&stopping, SIGINT);
@@ -38,9 +40,8 @@ bool process_prepare(struct err *err)
     /* These threads wait for names, so one slow name need not stall the rest. */
     if (setenv("UV_THREADPOOL_SIZE", "32", 0) != 0)
         return fail_memory(err);
-    if (!base_init() || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return fail(err, &ERR_INTERNAL, "cannot start libsodium or libcurl");
-    return harden_process(err);
+    return (base_init() && curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) ||
+           fail(err, &ERR_INTERNAL, "cannot start libsodium or libcurl");
 }
 
 void process_finish(void)

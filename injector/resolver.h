@@ -1,5 +1,5 @@
 /* injector/resolver.h: looking names up, in a child process that holds no secret. The name service
- * reads much of /etc, loads code and parses what name servers send, and the injector may not. */
+ * reads files in /etc, loads code and parses what name servers send, and the injector may not. */
 #pragma once
 #include "common/address.h"
 
@@ -21,8 +21,11 @@ int resolver_lifeline(void);
 /* From any thread. It may take as long as the name servers do. */
 void resolver_look_up(const char *host, struct resolution *out);
 
-/* The same in two steps, for a caller that must be able to give up. Once the descriptor is
- * readable, finishing does not block. Caller closes it. Finishing -1 gives an error. */
+/* For stopping: that call waits no longer, now or later. */
+void resolver_give_up(void);
+
+/* A look-up in two steps, for a caller that does its own waiting, and closes the descriptor.
+ * Finishing never blocks: it gives an error for one that is not yet readable, or is -1. */
 int resolver_begin(const char *host);
 void resolver_finish(int fd, struct resolution *out);
 

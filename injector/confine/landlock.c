@@ -5,12 +5,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <libgen.h>
 #include <limits.h>
 #include <linux/landlock.h>
 #include <openssl/x509.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -30,22 +30,22 @@ static const char *const ROOT_FOLDERS[] = {
     "/var/lib/ca-certificates",
 };
 
-/* The name service's settings, modules and data. */
-static const char *const RESOLVER_FOLDERS[] = {
-    "/etc",
-    "/usr",
-    "/lib",
-    "/lib64",
-    "/nix/store",
-    "/run/NetworkManager",
-    "/run/resolvconf",
-    "/run/systemd/resolve",
-    "/var/lib/libvirt/dnsmasq",
+/* Not all of /etc, which holds Locum's own configuration and TLS keys. */
+static const char *const NAME_FILES[NAME_FILE_COUNT] = {
+    "/etc/gai.conf",    "/etc/host.conf",     "/etc/hosts",
+    "/etc/ld.so.cache", "/etc/nsswitch.conf", "/etc/resolv.conf",
+};
+
+/* The name service's modules, their data, and the settings that a system comes with. */
+static const char *const NAME_FOLDERS[] = {
+    "/gnu/store", "/lib",       "/lib64",         "/nix/store",       "/usr/etc",
+    "/usr/lib",   "/usr/lib64", "/usr/local/lib", "/usr/local/lib64", "/var/lib/libvirt/dnsmasq",
 };
 
 static struct restrictions restrictions_of(long version)
 {
-    unsigned file_rights = version >= 5 ? 16 : version >= 3 ? 15 : version == 2 ? 14 : 13;
+    /* Later versions add moving, truncating, ioctl() on devices, and connecting to a path. */
+    int file_rights = 13 + (version >= 2) + (version >= 3) + (version >= 5) + (version >= 9);
 
     return (struct restrictions){ .files = BITS(file_rights),
                                   .scopes = version >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0 };
@@ -106,13 +106,21 @@ static void allow_roots(int ruleset)
 
 static void allow_name_service(int ruleset)
 {
-    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT(NAME_FILES); i++)
+        allow(ruleset, NAME_FILES[i]);
+    for (size_t i = 0; i < COUNT(NAME_FOLDERS); i++)
+        allow(ruleset, NAME_FOLDERS[i]);
+}
 
-    for (size_t i = 0; i < COUNT(RESOLVER_FOLDERS); i++)
-        allow(ruleset, RESOLVER_FOLDERS[i]);
-    if (realpath("/etc/resolv.conf", path))
-        allow(ruleset, dirname(path));
-    allow(ruleset, "/etc/hosts");
+void name_files_identify(struct name_files *out)
+{
+    for (size_t i = 0; i < COUNT(NAME_FILES); i++) {
+        struct stat status;
+        bool exists = stat(NAME_FILES[i], &status) == 0;
+
+        out->devices[i] = exists ? status.st_dev : 0;
+        out->inodes[i] = exists ? status.st_ino : 0;
+    }
 }
 
 bool confine_files(enum confined_role role, struct err *err)
@@ -133,7 +141,9 @@ bool confine_files(enum confined_role role, struct err *err)
         allow_roots(ruleset);
     else
         allow_name_service(ruleset);
-    return (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-            syscall(SYS_landlock_restrict_self, ruleset, 0) == 0) ||
-           fail_errno(err, "landlock_restrict_self");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
+        return fail_errno(err, "landlock_restrict_self");
+    return __libc_single_threaded ||
+           fail(err, &ERR_NOT_SUPPORTED, "a library had started a thread, which stays free");
 }

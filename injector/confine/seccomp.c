@@ -62,10 +62,17 @@ static const char *const ALLOWED[] = {
     "stat64", "statx",
 };
 
-/* Its ports, and the spool. */
+/* Its ports, and the spool. Where a file system cannot allocate, glibc asks for the size of its
+ * blocks, and writes to each. */
 static const char *const ALLOWED_TO_INJECTOR[] = {
-    "accept", "accept4", "fallocate", "fdatasync", "fsync", "ftruncate", "ftruncate64", "msync",
-    "pwrite64", "sync_file_range", "sync_file_range2",
+    "accept", "accept4", "fallocate", "fdatasync", "fstatfs", "fstatfs64", "fsync", "ftruncate",
+    "ftruncate64", "pwrite64",
+};
+
+/* For its child to confine itself further. */
+static const char *const ALLOWED_TO_RESOLVER[] = {
+    "close_range", "landlock_add_rule", "landlock_create_ruleset", "landlock_restrict_self",
+    "seccomp",
 };
 /* clang-format on */
 
@@ -140,13 +147,27 @@ static void allow_injector(struct filter *filter)
     ALLOW_IF(filter, "socketpair", INT_IS(0, AF_UNIX), BITS_ARE(1, SOCKET_TYPE_MASK, SOCK_STREAM));
 }
 
-/* It loads the name service's modules, and asks netlink for this machine's addresses. */
-static void allow_resolver(struct filter *filter)
+/* It loads the name service's modules, and asks netlink for this machine's addresses. A name server
+ * may be given with its interface, as in fe80::1%eth0. */
+static void allow_lookup(struct filter *filter)
 {
     allow(filter, "mmap", NULL, 0);
     allow(filter, "mmap2", NULL, 0);
     allow(filter, "mprotect", NULL, 0);
     allow_socket(filter, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+    ALLOW_IF(filter, "ioctl", INT_IS(1, SIOCGIFINDEX));
+}
+
+static void allow_resolver(struct filter *filter)
+{
+    allow_lookup(filter);
+    for (size_t i = 0; i < COUNT(ALLOWED_TO_RESOLVER); i++)
+        allow(filter, ALLOWED_TO_RESOLVER[i], NULL, 0);
+    ALLOW_IF(filter, "clone", BITS_ARE(CLONE_FLAGS_AT, CLONE_THREAD | NEW_NAMESPACES, 0));
+    ALLOW_IF(filter, "prctl", INT_IS(0, PR_SET_NO_NEW_PRIVS));
+    ALLOW_IF(filter, "prctl", INT_IS(0, PR_SET_PDEATHSIG));
+    ALLOW_IF(filter, "socketpair", INT_IS(0, AF_UNIX),
+             BITS_ARE(1, SOCKET_TYPE_MASK, SOCK_SEQPACKET));
 }
 
 static void set(struct filter *filter, enum scmp_filter_attr attribute, uint32_t value)
@@ -170,8 +191,10 @@ bool confine_calls(enum confined_role role, struct err *err)
     allow_common(&filter);
     if (role == CONFINED_INJECTOR)
         allow_injector(&filter);
-    else
+    else if (role == CONFINED_RESOLVER)
         allow_resolver(&filter);
+    else
+        allow_lookup(&filter);
     if (!filter.error)
         filter.error = seccomp_load(filter.rules);
     seccomp_release(filter.rules);

@@ -26,21 +26,27 @@ WITHOUT = """
 import ctypes, errno, os, sys
 seccomp = ctypes.CDLL("libseccomp.so.2")
 seccomp.seccomp_init.restype = ctypes.c_void_p
-ALLOW, ENOSYS = 0x7FFF0000, 0x50000 | errno.ENOSYS
+ALLOW, FAIL = 0x7FFF0000, 0x50000 | getattr(errno, sys.argv[2])
 rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
 call = seccomp.seccomp_syscall_resolve_name(sys.argv[1].encode())
-assert seccomp.seccomp_rule_add(rules, ENOSYS, call, 0) == seccomp.seccomp_load(rules) == 0
-os.execv(sys.argv[2], sys.argv[2:])
+assert seccomp.seccomp_rule_add(rules, FAIL, call, 0) == seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[3], sys.argv[3:])
 """
 LACKS = [("landlock_create_ruleset", "without Landlock"), ("seccomp", "without seccomp")]
 
 
-def without(call):
-    return sys.executable, "-ISc", WITHOUT, call
+def without(call, error="ENOSYS"):
+    return sys.executable, "-ISc", WITHOUT, call, error
 
 
 def filters_of(task):
     return int(Path(task, "status").read_text().split("Seccomp_filters:")[1].split()[0])
+
+
+def worker_of(injector):
+    (resolver,) = children(injector)
+    (worker,) = children(resolver)
+    return worker
 
 
 def start_injector(site, kind, *wrapper):
@@ -61,7 +67,13 @@ def test_every_thread_of_a_running_injector_is_confined(own_site, kind):
     tasks = [task for each in (pid, resolver) for task in Path(f"/proc/{each}/task").iterdir()]
     assert len(tasks) > 5
     assert {filters_of(task) for task in tasks} == {filters_of("/proc/self") + 1}
+    assert filters_of(f"/proc/{worker_of(pid)}") == filters_of("/proc/self") + 2
     assert "runs without" not in injector.log()
+
+
+def test_the_spool_grows_on_a_file_system_that_cannot_allocate(own_site):
+    own_site.locum.start(*without("fallocate", "EOPNOTSUPP"))
+    assert own_site.get().status == 200
 
 
 @as_root
@@ -70,7 +82,8 @@ def test_it_holds_no_file_of_the_brokers_and_no_unix_datagram_socket(own_site, k
     own_site.locum.env["NOTIFY_SOCKET"] = str(own_site.locum.work / "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(own_site.locum.env["NOTIFY_SOCKET"])
-        pid, _ = start_injector(own_site, kind)
+        leaky = "sh", "-c", 'exec "$@" 9<"$0" <&-', str(own_site.locum.ca.file)
+        pid, _ = start_injector(own_site, kind, *leaky)
     rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
     datagrams = {f"socket:[{row[6]}]" for row in rows if int(row[4], 16) == socket.SOCK_DGRAM}
 
@@ -175,9 +188,36 @@ def test_an_injector_whose_resolver_dies_is_replaced_and_leaves_none_behind(own_
     locum.wait_healthy()
     assert own_site.get().status == 200 and "the resolver has died" in locum.log()
 
-    (resolver,) = children(locum.pids[1])
+    both = *children(locum.pids[1]), worker_of(locum.pids[1])
     locum.signal("injector", signal.SIGKILL)
-    wait_until(lambda: not is_running(resolver), "the resolver to exit")
+    wait_until(lambda: not any(map(is_running, both)), "the resolver to exit")
+
+
+def start_with_a_name(locum):
+    """Returns a function that makes a request for which localhost must be looked up."""
+    origin = f"http://localhost:{locum.mock('http://elsewhere.test').port}"
+    locum.add_scope("web", allow=[origin])
+    token = locum.issue("web")
+    return lambda: locum.client(token, origin, via="absolute").get("/")
+
+
+def test_the_injector_outlives_a_crash_in_the_name_service(locum):
+    get = start_with_a_name(locum)
+    worker = worker_of(locum.pids[1])
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not Path(f"/proc/{worker}").exists(), "the worker to be reaped")
+    assert get().status == 200 and "has died" not in locum.log()
+
+
+def test_a_look_up_that_hangs_does_not_keep_the_injector_from_stopping(locum):
+    locum.configure("injector.timeouts", {"connect": "1s"})
+    get = start_with_a_name(locum)
+    worker = worker_of(locum.pids[1])
+    os.kill(worker, signal.SIGSTOP)
+    assert get().status == 504
+    locum.stop()
+    assert "did not stop" not in locum.log()
+    wait_until(lambda: not is_running(worker), "the worker to be killed")
 
 
 @pytest.mark.parametrize(("call", "warning"), LACKS)

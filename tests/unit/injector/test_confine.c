@@ -1,6 +1,8 @@
 /* Each act is tried by a free child, to show that it can succeed, and then by confined ones.
  * All that it aims at is the test's own: files and sockets in its folder, and a process. */
+#include <errno.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
@@ -79,6 +81,18 @@ static bool reads_a_linked_root(void)
 static bool reads_etc(void)
 {
     return open("/etc/passwd", O_RDONLY) >= 0;
+}
+static bool reads_hosts(void)
+{
+    return open("/etc/hosts", O_RDONLY) >= 0 || errno == ENOENT;
+}
+static bool finds_an_interface(void)
+{
+    return if_nametoindex("lo") > 0;
+}
+static bool makes_a_ring(void)
+{
+    return syscall(SYS_io_uring_setup, 1, (uint64_t[15]){ 0 }) >= 0;
 }
 static bool runs_a_program(void)
 {
@@ -199,6 +213,7 @@ static const struct act FORBIDDEN[] = {
     ACT(renames_a_file), ACT(writes_a_root), ACT(runs_a_program), ACT(forks), ACT(signals),
     ACT(signals_a_thread), ACT(has_signals_sent), ACT(sets_its_limits), ACT(reads_its_proc),
     ACT(connects_to_the_admin_socket), ACT(sends_a_datagram), ACT(sends_a_raw_datagram),
+    ACT(reads_etc), PRIVILEGED_ACT(makes_a_ring),
     PRIVILEGED_ACT(signals_by_pidfd), PRIVILEGED_ACT(traces), PRIVILEGED_ACT(reads_its_memory),
     PRIVILEGED_ACT(makes_a_namespace), PRIVILEGED_ACT(connects_half_a_pair),
 };
@@ -231,7 +246,8 @@ static int outcome_of(const struct act *act, const enum confined_role *role, boo
         struct err err;
 
         start_bystander();
-        if (role && !(confine_files(*role, &err) && confine_calls(*role, &err))) {
+        if (role && !((*role == CONFINED_RESOLVER || confine_files(*role, &err)) &&
+                      confine_calls(*role, &err))) {
             fprintf(stderr, "this system cannot confine a process: %s\n", err.message);
             _exit(NOT_CONFINED);
         }
@@ -265,18 +281,25 @@ static void furnish(void)
     assert_int_equal(setenv("SSL_CERT_DIR", "missing:roots", 1), 0);
 }
 
+static void listen_here(int *admin, int *datagrams)
+{
+    struct err err;
+
+    *datagrams = socket(AF_UNIX, SOCK_DGRAM, 0);
+    assert_true(unix_listen("admin.sock", admin, &err));
+    assert_int_equal(bind(*datagrams, (const struct sockaddr *)&DATAGRAMS, sizeof(DATAGRAMS)), 0);
+}
+
 static void each_forbidden_act_fails_on_every_thread(void **state)
 {
-    OWNED(fd_close) int admin = -1, datagrams = socket(AF_UNIX, SOCK_DGRAM, 0);
-    struct err err;
+    OWNED(fd_close) int admin = -1, datagrams = -1;
 
     (void)state;
     furnish();
-    assert_true(unix_listen("admin.sock", &admin, &err));
-    assert_int_equal(bind(datagrams, (const struct sockaddr *)&DATAGRAMS, sizeof(DATAGRAMS)), 0);
+    listen_here(&admin, &datagrams);
     for (const struct act *act = FORBIDDEN; act < FORBIDDEN + COUNT(FORBIDDEN); act++) {
         expect(act, CONFINED_INJECTOR, REFUSED);
-        expect(act, CONFINED_RESOLVER, REFUSED);
+        expect(act, CONFINED_LOOKUP, REFUSED);
         bool is_possible = outcome_of(act, NULL, false) == SUCCEEDED || act->host_may_refuse;
         assert_string_equal(is_possible ? "" : act->name, "");
     }
@@ -286,12 +309,12 @@ static void each_role_keeps_only_what_it_needs(void **state)
 {
     const struct {
         struct act act;
-        enum outcome injector, resolver;
+        enum outcome injector, lookup;
     } cases[] = {
         { ACT(makes_a_tcp_socket), SUCCEEDED, SUCCEEDED },
         { ACT(reads_a_root), SUCCEEDED, REFUSED },
         { ACT(reads_a_linked_root), SUCCEEDED, REFUSED },
-        { ACT(reads_etc), REFUSED, SUCCEEDED },
+        { ACT(finds_an_interface), REFUSED, SUCCEEDED },
         { ACT(maps_code), REFUSED, SUCCEEDED },
     };
 
@@ -299,8 +322,23 @@ static void each_role_keeps_only_what_it_needs(void **state)
     furnish();
     for (size_t i = 0; i < COUNT(cases); i++) {
         expect(&cases[i].act, CONFINED_INJECTOR, cases[i].injector);
-        expect(&cases[i].act, CONFINED_RESOLVER, cases[i].resolver);
+        expect(&cases[i].act, CONFINED_LOOKUP, cases[i].lookup);
     }
+    expect(&(struct act)ACT(reads_hosts), CONFINED_LOOKUP, SUCCEEDED);
+}
+
+static void the_resolver_can_fork_but_run_nothing(void **state)
+{
+    const struct act refused[] = { ACT(runs_a_program), ACT(writes_the_store), ACT(signals),
+                                   ACT(sends_a_datagram), ACT(connects_to_the_admin_socket) };
+    OWNED(fd_close) int admin = -1, datagrams = -1;
+
+    (void)state;
+    furnish();
+    listen_here(&admin, &datagrams);
+    expect(&(struct act)ACT(forks), CONFINED_RESOLVER, SUCCEEDED);
+    for (size_t i = 0; i < COUNT(refused); i++)
+        expect(&refused[i], CONFINED_RESOLVER, REFUSED);
 }
 
 int main(void)
@@ -308,6 +346,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(each_forbidden_act_fails_on_every_thread),
         SCRATCH_TEST(each_role_keeps_only_what_it_needs),
+        SCRATCH_TEST(the_resolver_can_fork_but_run_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
