@@ -132,7 +132,9 @@ static void start_tls(struct dial *dial)
     SSL *ssl = tls_for_upstream(dial->request.tls, peer(dial)->host,
                                 dial->request.offers_h2 && !dial->parent);
 
-    dial->offered_ticket = ssl && tickets_offer(dial->request.tls->tickets, peer(dial), ssl);
+    /* Since they were forgotten, another connection may have brought more. */
+    dial->offered_ticket =
+        ssl && !dial->began_again && tickets_offer(dial->request.tls->tickets, peer(dial), ssl);
     if (ssl)
         conn_start_tls(dial->conn, ssl);
     else
@@ -205,7 +207,7 @@ static size_t on_input(void *owner, struct slice bytes)
     if (dial->parent && dial->asked)
         return hear_parent(dial, bytes);
     if (conn->handshaking) {
-        if (conn->end != CONN_OPEN && dial->offered_ticket && !dial->began_again) {
+        if (conn->end != CONN_OPEN && dial->offered_ticket) {
             begin_again_without_tickets(dial);
         } else if (conn->end != CONN_OPEN) {
             note_tls_failure(dial);

@@ -188,6 +188,26 @@ def test_a_server_that_breaks_off_at_a_ticket_is_dialled_without(locum, scheme):
     assert (upstream.accepted, upstream.resumed) == (3, [False, False])
 
 
+def test_the_second_dial_offers_no_ticket_that_came_meanwhile(locum):
+    upstream = serve(locum, server_context(locum, "api.test"), kind=Intolerant)
+    parent = Parent(None)
+    parent.routes = {"api.test:443": upstream}
+    locum.mocks.append(parent)
+    locum.resolve("proxy.test:3128", parent.address)
+    locum.configure("egress.proxy", "http://proxy.test:3128")
+    get = allow(locum, "api.test")
+    relay, meanwhile = parent.handler, []
+
+    @parent.handle
+    def _(exchange):
+        if len(parent.requests) == 3:  # the second request's second dial
+            meanwhile.append(get().status)
+        relay(exchange)
+
+    assert [get().status, get().status] == [200, 200]
+    assert meanwhile == [200]
+
+
 def test_a_check_of_a_certificate_lasts_an_hour_and_never_past_its_end(locum):
     lasting = serve(locum, server_context(locum, "api.test"), "api.test")
     brief = server_context(locum, "brief.test", days=(-1, 30 * MINUTE / (24 * HOUR)))
