@@ -71,14 +71,9 @@ void buf_add_string(struct buf *buf, const char *string)
 
 void buf_add_u64(struct buf *buf, uint64_t value)
 {
-    uint8_t digits[20];
-    size_t start = sizeof(digits);
+    uint8_t digits[U64_MAX_DIGITS];
 
-    do {
-        digits[--start] = (uint8_t)('0' + value % 10);
-        value /= 10;
-    } while (value);
-    buf_add(buf, slice_make(digits + start, sizeof(digits) - start));
+    buf_add(buf, slice_of_u64(value, digits));
 }
 
 void buf_printf(struct buf *buf, const char *format, ...)

@@ -115,3 +115,14 @@ bool slice_to_string(struct slice in, char *out, size_t size)
     out[in.len] = '\0';
     return true;
 }
+
+struct slice slice_of_u64(uint64_t value, uint8_t room[U64_MAX_DIGITS])
+{
+    size_t start = U64_MAX_DIGITS;
+
+    do {
+        room[--start] = (uint8_t)('0' + value % 10);
+        value /= 10;
+    } while (value);
+    return slice_make(room + start, U64_MAX_DIGITS - start);
+}

@@ -125,5 +125,10 @@ struct slice slice_take_until(struct slice *in, uint8_t separator);
 /* The whole of in as a decimal up to max. */
 MUST_USE bool slice_to_u64(struct slice in, uint64_t max, uint64_t *out);
 
+#define U64_MAX_DIGITS 20
+
+/* In decimal, somewhere in room. */
+struct slice slice_of_u64(uint64_t value, uint8_t room[U64_MAX_DIGITS]);
+
 /* Copies with a terminator. Fails if it does not fit or holds a NUL. */
 MUST_USE bool slice_to_string(struct slice in, char *out, size_t size);

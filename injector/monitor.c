@@ -104,9 +104,9 @@ static void on_broker(void *owner)
 static void answer(struct stream *stream, unsigned status, const char *type, struct slice body)
 {
     struct field fields[] = {
-        { S("Content-Type"), slice_of(type), FIELD_OTHER },
-        { S("Cache-Control"), S("no-store"), FIELD_OTHER },
-        { S("Allow"), S(MONITOR_METHODS), FIELD_OTHER },
+        { .name = S("Content-Type"), .value = slice_of(type) },
+        { .name = S("Cache-Control"), .value = S("no-store") },
+        { .name = S("Allow"), .value = S(MONITOR_METHODS) },
     };
     const struct head head = { .status = status,
                                .reason = slice_of(http_status_text(status)),

@@ -90,10 +90,10 @@ static void pass_on_answer(struct exchange *exchange, const struct link_call *re
     json_int_t status = json_integer_value(json_object_get(result->answer, "status"));
     struct slice code = json_slice(json_object_get(result->answer, "code"));
     struct field fields[] = {
-        { S("Content-Type"), result->ok ? S("application/json") : S("application/problem+json"),
-          FIELD_OTHER },
-        { S("Cache-Control"), S("no-store"), FIELD_OTHER },
-        { S("Locum-Error"), code, FIELD_OTHER },
+        { .name = S("Content-Type"),
+          .value = result->ok ? S("application/json") : S("application/problem+json") },
+        { .name = S("Cache-Control"), .value = S("no-store") },
+        { .name = S("Locum-Error"), .value = code },
     };
     struct err err;
 

@@ -2,7 +2,6 @@
 #include "injector/http/h2_session.h"
 
 #define MAX_PSEUDO_FIELDS 4
-#define NUMBER_SIZE 24
 
 /* nghttp2 has checked which are present, their order, and that :status is three digits. */
 static void read_pseudo_field(struct head *head, struct slice name, struct slice value)
@@ -19,7 +18,8 @@ static void read_pseudo_field(struct head *head, struct slice name, struct slice
         head->status = (unsigned)status;
 }
 
-void h2_read_field(struct h2_stream *h2, struct head *head, struct slice name, struct slice value)
+void h2_read_field(struct h2_stream *h2, struct head *head, struct slice name, struct slice value,
+                   bool is_sensitive)
 {
     struct fields *fields = head ? &head->fields : &h2->ending.trailers;
     bool is_pseudo = head && slice_starts(name, S(":"));
@@ -32,8 +32,8 @@ void h2_read_field(struct h2_stream *h2, struct head *head, struct slice name, s
     else if (h2->session->block_size > HEAD_MAX_SIZE || fields->count == HEAD_MAX_FIELDS)
         h2->fault = &ERR_HEADERS_TOO_LARGE;
     else if (!arena_keep(&h2->arena, &value) ||
-             (!is_pseudo &&
-              (!arena_keep(&h2->arena, &name) || !fields_add(fields, &h2->arena, name, value))))
+             (!is_pseudo && (!arena_keep(&h2->arena, &name) ||
+                             !fields_add_marked(fields, &h2->arena, name, value, is_sensitive))))
         h2->fault = &ERR_INTERNAL;
     else if (is_pseudo)
         read_pseudo_field(head, name, value);
@@ -86,23 +86,12 @@ static nghttp2_nv pair(struct slice name, struct slice value)
                          name.len, value.len, NGHTTP2_NV_FLAG_NONE };
 }
 
-static struct slice number_text(uint64_t number, char *room)
-{
-    size_t start = NUMBER_SIZE;
-
-    do {
-        room[--start] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number);
-    return slice_make(room + start, NUMBER_SIZE - start);
-}
-
 nghttp2_nv *h2_write_fields(struct h2_stream *h2, const struct head *head,
                             const struct fields *fields, size_t *count)
 {
     nghttp2_nv *list =
         arena_alloc(&h2->arena, fields->count + MAX_PSEUDO_FIELDS + 1, sizeof(*list));
-    char *numbers = arena_alloc(&h2->arena, 2, NUMBER_SIZE);
+    uint8_t *numbers = arena_alloc(&h2->arena, 2, U64_MAX_DIGITS);
     bool has_length = head && (head->body == BODY_SIZED || head->body == BODY_NONE);
     bool length_due = head && head->body == BODY_SIZED && head->length > 0;
     nghttp2_nv *next = list;
@@ -110,7 +99,7 @@ nghttp2_nv *h2_write_fields(struct h2_stream *h2, const struct head *head,
     if (!list || !numbers)
         return NULL;
     if (head && head->status) {
-        *next++ = pair(S(":status"), number_text(head->status, numbers));
+        *next++ = pair(S(":status"), slice_of_u64(head->status, numbers));
         has_length &= head->status >= 200 && head->status != 204;
     } else if (head) {
         *next++ = pair(S(":method"), head->method);
@@ -123,15 +112,16 @@ nghttp2_nv *h2_write_fields(struct h2_stream *h2, const struct head *head,
         const struct field *field = &fields->items[i];
 
         if (field->kind == FIELD_CONTENT_LENGTH && has_length) {
-            *next++ = pair(field->name, number_text(head->length, numbers + NUMBER_SIZE));
+            *next++ = pair(field->name, slice_of_u64(head->length, numbers + U64_MAX_DIGITS));
             has_length = length_due = false;
         } else if (field->kind != FIELD_CONTENT_LENGTH && field->kind != FIELD_TRANSFER_ENCODING &&
                    (field->kind != FIELD_HOST || !head || head->status)) {
-            *next++ = pair(field->name, field->value);
+            *next = pair(field->name, field->value);
+            next++->flags = field->is_sensitive ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
         }
     }
     if (length_due)
-        *next++ = pair(S("content-length"), number_text(head->length, numbers + NUMBER_SIZE));
+        *next++ = pair(S("content-length"), slice_of_u64(head->length, numbers + U64_MAX_DIGITS));
     *count = (size_t)(next - list);
     return list;
 }

@@ -61,13 +61,13 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame, const
     struct h2_session *session = context;
     struct h2_stream *h2 = stream_of(library, frame->hd.stream_id);
 
-    (void)flags;
     session->block_size += name_len + value_len + 4; /* as HTTP/1.1 would write it */
     if (session->block_size > FLOOD_SIZE)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (h2 && h2->heads_begun)
         h2_read_field(h2, h2->has_final_head ? NULL : h2->heads[h2->heads_begun - 1],
-                      slice_make(name, name_len), slice_make(value, value_len));
+                      slice_make(name, name_len), slice_make(value, value_len),
+                      flags & NGHTTP2_NV_FLAG_NO_INDEX);
     return 0;
 }
 

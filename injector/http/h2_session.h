@@ -104,7 +104,8 @@ nghttp2_mem h2_memory(void);
 /* h2_fields.c */
 
 /* head is NULL for trailers. Sets h2.fault where the field is not acceptable. */
-void h2_read_field(struct h2_stream *h2, struct head *head, struct slice name, struct slice value);
+void h2_read_field(struct h2_stream *h2, struct head *head, struct slice name, struct slice value,
+                   bool is_sensitive);
 /* Checks a head that is complete, and works out its body. */
 void h2_finish_head(struct h2_stream *h2, struct head *head, bool ends_stream);
 

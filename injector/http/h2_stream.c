@@ -166,7 +166,8 @@ static void send_end(struct stream *stream, const struct ending *ending)
     for (size_t i = 0; ok && i < ending->trailers.count; i++) {
         struct field field = ending->trailers.items[i];
         ok = arena_keep(&h2->arena, &field.name) && arena_keep(&h2->arena, &field.value) &&
-             fields_add(&h2->trailers, &h2->arena, field.name, field.value);
+             fields_add_marked(&h2->trailers, &h2->arena, field.name, field.value,
+                               field.is_sensitive);
     }
     h2->sent_all = true;
     /* HTTP/2 has no way to end a body that may or may not be whole. */

@@ -163,13 +163,20 @@ bool fields_copy(const struct fields *fields, struct arena *arena, struct fields
     return copy_with_room(fields, fields->count + 2, arena, out);
 }
 
-bool fields_add(struct fields *fields, struct arena *arena, struct slice name, struct slice value)
+bool fields_add_marked(struct fields *fields, struct arena *arena, struct slice name,
+                       struct slice value, bool is_sensitive)
 {
     if (fields->count == fields->capacity &&
         !copy_with_room(fields, size_max(fields->count * 2, 16), arena, fields))
         return false;
-    fields->items[fields->count++] = (struct field){ name, value, field_kind_of(name) };
+    fields->items[fields->count++] =
+        (struct field){ name, value, field_kind_of(name), is_sensitive };
     return true;
+}
+
+bool fields_add(struct fields *fields, struct arena *arena, struct slice name, struct slice value)
+{
+    return fields_add_marked(fields, arena, name, value, false);
 }
 
 bool value_take_member(struct slice *list, struct slice *member)

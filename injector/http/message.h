@@ -39,6 +39,7 @@ enum field_kind {
 struct field {
     struct slice name, value;
     enum field_kind kind;
+    bool is_sensitive; /* HTTP/2 keeps it out of its tables of earlier fields (RFC 7541, 7.1.3) */
 };
 
 /* In their order and letter case. */
@@ -99,6 +100,8 @@ void fields_remove(struct fields *fields, enum field_kind kind);
 /* Borrows name and value. */
 MUST_USE bool fields_add(struct fields *fields, struct arena *arena, struct slice name,
                          struct slice value);
+MUST_USE bool fields_add_marked(struct fields *fields, struct arena *arena, struct slice name,
+                                struct slice value, bool is_sensitive);
 
 /* A list that can be edited apart from the first, though they share the bytes. */
 MUST_USE bool fields_copy(const struct fields *fields, struct arena *arena, struct fields *out);

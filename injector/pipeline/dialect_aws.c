@@ -85,7 +85,7 @@ bool dialect_for_aws(const struct head *request, const struct err *err, struct s
         write_xml("<ErrorResponse>", code, message, "</ErrorResponse>", &out->body);
     } else if (speaks_cbor(request)) {
         out->type = S("application/cbor");
-        out->header = (struct field){ S("Smithy-Protocol"), S(CBOR_PROTOCOL), FIELD_OTHER };
+        out->header = (struct field){ .name = S("Smithy-Protocol"), .value = S(CBOR_PROTOCOL) };
         write_cbor(code, message, &out->body);
     } else {
         out->type = S("application/json");

@@ -193,11 +193,13 @@ static void write_headers(struct injection *injection, struct fields *fields)
         if (!basic && !(place->type == PLACE_HEADER && injection->changed[i]))
             continue;
         struct slice value = basic ? basic_header(injection, place) : place->value;
-        if (place->field == NEW_FIELD)
-            injection->ok &= fields_add(fields, injection->arena,
-                                        basic ? S("Authorization") : place->name, value);
-        else
+        if (place->field == NEW_FIELD) {
+            injection->ok &= fields_add_marked(
+                fields, injection->arena, basic ? S("Authorization") : place->name, value, true);
+        } else {
             fields->items[place->field].value = value;
+            fields->items[place->field].is_sensitive = true;
+        }
     }
 }
 

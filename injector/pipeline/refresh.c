@@ -138,8 +138,8 @@ static bool answer(const struct refresh *refresh, struct err *err)
     OWNED(buf_free) struct buf body = BUF(ANSWER_MAX_LEN);
     struct exchange *exchange = refresh->exchange;
     struct field fields[] = {
-        { S("Content-Type"), S("application/json"), FIELD_OTHER },
-        { S("Cache-Control"), S("no-store"), FIELD_OTHER },
+        { .name = S("Content-Type"), .value = S("application/json") },
+        { .name = S("Cache-Control"), .value = S("no-store") },
     };
 
     write_answer(refresh, &body);

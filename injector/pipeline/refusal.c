@@ -67,7 +67,7 @@ static void write_plain_text(const struct err *err, struct slice request_id, str
 
 static void add_field(struct head *head, struct slice name, struct slice value)
 {
-    head->fields.items[head->fields.count++] = (struct field){ name, value, FIELD_OTHER };
+    head->fields.items[head->fields.count++] = (struct field){ .name = name, .value = value };
 }
 
 /* gRPC's clients show only its own status and message: trailers, or a head with no body. */

@@ -91,12 +91,13 @@ static bool set_header(struct exchange *exchange, struct slice name, struct slic
             if (!is_due)
                 continue;
             field.value = value;
+            field.is_sensitive = true;
             is_due = false;
         }
         fields->items[kept++] = field;
     }
     fields->count = kept;
-    return !is_due || fields_add(fields, &exchange->arena, name, value);
+    return !is_due || fields_add_marked(fields, &exchange->arena, name, value, true);
 }
 
 /* A body that is here whole may be what a rule or a person judged, so the signature is made good

@@ -4,10 +4,11 @@ import contextlib
 import hashlib
 import os
 
+import hpack
 import pytest
 from h2.errors import ErrorCodes
 from harness import SANITIZED, H2Mock, StreamReset, Truncated, bearer, wait_until
-from harness.http2 import raw_frame
+from harness.http2 import Stream, raw_frame
 from harness.pairings import HOSTS, PAIRINGS, Pairings
 from harness.process import memory_bytes
 
@@ -50,6 +51,35 @@ def test_the_secret_goes_in_and_its_echo_is_masked(pairs, pairing):
     assert (response.status, response.text) == (401, f"bad Bearer {pairs.mask}")
     assert response.header("X-Echo") == f"Bearer {pairs.mask}"
     assert response.header("Set-Cookie") is None
+
+
+def remembered_names(mock):
+    """Of the fields that HPACK's tables hold, and so Locum's copies of those tables too."""
+    tables = [connection.state.decoder.header_table for connection in mock.connections]
+    return {bytes(name) for table in tables for name, _ in table.dynamic_entries}
+
+
+def test_no_credential_enters_the_table_of_earlier_fields(locum):
+    upstream = locum.h2_mock("api.test")
+    slot = {"type": "header", "name": "X-Key", "template": "{}"}
+    key = locum.add_secret("api", hosts=[{"host": "api.test", "slots": [slot]}])
+    token = locum.issue("api")
+    client = locum.h2_client(token, "api.test")
+    for headers in ({"x-plain": "1"}, {"x-key": token.placeholder()}):
+        assert client.get("/", headers).status == 200
+        assert upstream.last.header("X-Key") == key
+    assert remembered_names(upstream) & {b"x-key", b"x-plain"} == {b"x-plain"}
+
+
+def test_a_field_that_came_never_indexed_goes_on_so(pairs):
+    client = pairs.client("h2-h2")
+    with client.sending() as state:
+        stream = client.streams[1] = Stream(client, 1)
+        fields = [*client.pseudo(), hpack.NeverIndexedHeaderTuple("x-private", "1")]
+        state.send_headers(stream.id, fields, end_stream=True)
+    assert stream.read_response().status == 200
+    assert pairs.h2.last.header("X-Private") == "1"
+    assert b"x-private" not in remembered_names(pairs.h2)
 
 
 @with_http2

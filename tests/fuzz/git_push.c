@@ -7,7 +7,9 @@
 
 static bool read_in_steps(struct slice body, size_t step, bool is_gzip, struct push_head **out)
 {
-    struct field coding = { S("Content-Encoding"), S("gzip"), FIELD_CONTENT_ENCODING };
+    struct field coding = { .name = S("Content-Encoding"),
+                            .value = S("gzip"),
+                            .kind = FIELD_CONTENT_ENCODING };
     struct head request = { .fields = { &coding, is_gzip, 1 } };
     struct err err;
 

@@ -8,10 +8,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     OWNED(arena_free) struct arena arena = { 0 };
     struct slice body = fuzz_input(data, size);
-    struct field type = { S("Content-Type"),
-                          slice_starts(body, S("{")) ? S("application/json")
-                                                     : S("application/x-www-form-urlencoded"),
-                          FIELD_CONTENT_TYPE };
+    struct field type = { .name = S("Content-Type"),
+                          .value = slice_starts(body, S("{"))
+                                       ? S("application/json")
+                                       : S("application/x-www-form-urlencoded"),
+                          .kind = FIELD_CONTENT_TYPE };
     const struct head head = { .method = S("POST"), .fields = { &type, 1, 1 }, .body = BODY_SIZED };
     struct token_request request;
 
