@@ -33,20 +33,27 @@ static bool mask_shape(struct store_txn *txn, const char *shape, char *text, str
     return true;
 }
 
-bool placeholders_mask(struct store *store, char *text, struct err *err)
+bool placeholders_mask_in(struct store_txn *txn, char *text, struct err *err)
 {
-    OWNED(store_end) struct store_txn *txn = NULL;
     OWNED(json_release) json_t *shapes = NULL;
     json_t *value = NULL;
     const char *shape = NULL;
 
     if (!has_long_word(slice_of(text)))
         return true;
-    if (!store_read(store, &txn, err) || !store_placeholder_shapes(txn, &shapes, err))
+    if (!store_placeholder_shapes(txn, &shapes, err))
         return false;
     json_object_foreach (shapes, shape, value) {
         if (!mask_shape(txn, shape, text, err))
             return false;
     }
     return true;
+}
+
+bool placeholders_mask(struct store *store, char *text, struct err *err)
+{
+    OWNED(store_end) struct store_txn *txn = NULL;
+
+    return !has_long_word(slice_of(text)) ||
+           (store_read(store, &txn, err) && placeholders_mask_in(txn, text, err));
 }

@@ -6,3 +6,5 @@
 
 /* Overwrites all but the prefix of each with '*'. Any byte may cost a look-up: keep text short. */
 MUST_USE bool placeholders_mask(struct store *store, char *text, struct err *err);
+/* The same, inside any transaction. */
+MUST_USE bool placeholders_mask_in(struct store_txn *txn, char *text, struct err *err);

@@ -11,7 +11,6 @@ static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
 
 static void spell(const char *prefix, const uint8_t random[ID_RANDOM_CHARACTERS], char *out)
 {
-
     out = mempcpy(out, prefix, strnlen(prefix, 3));
     *out++ = '_';
     for (size_t i = 0; i < ID_RANDOM_CHARACTERS; i++)

@@ -116,6 +116,9 @@ static bool load(struct store_txn *txn, bool afresh, struct outlines *out, struc
     if (news.secrets_changed && !rebuild(txn, &news, out, err))
         return false;
     out->counter = txn->counter;
+    /* A writer's own changes may yet be rolled back, and others take their numbers. */
+    if (txn->counter != txn->first_counter)
+        return true;
 
     pthread_mutex_lock(&store->outlines_lock);
     outlines_free(&store->outlines);

@@ -1,5 +1,5 @@
 /* store/catalog.h: all secrets in outline, kept in memory and brought up to date by reading only
- * those that have changed. Any thread, but only in a reader.
+ * those that have changed. Any thread, and any transaction.
  *
  * What comes out is shared: release it, but change no part of it. */
 #pragma once

@@ -4,7 +4,7 @@
  * No column is NULL. Text sorts by its bytes; on PostgreSQL, text that has NUL or is not UTF-8
  * matches nothing and cannot be stored. */
 #pragma once
-#include "common/err.h"
+#include "store/store.h"
 
 struct db;
 
@@ -115,8 +115,8 @@ MUST_USE bool db_snapshot(struct db *db, const char *path, struct err *err);
 /* Checks the database's own structure. */
 MUST_USE bool db_check(struct db *db, struct err *err);
 
-/* Lets this transaction use the room that is kept for a full disk. Does nothing on PostgreSQL. */
-void db_use_reserve(struct db *db);
+/* See store_use_reserve. */
+void db_use_reserve(struct db *db, enum store_reserve share);
 
 /* Moves the log into the file and empties it, which erases old versions of rows.
  * Fails if a reader still needs them. Does nothing on PostgreSQL. */

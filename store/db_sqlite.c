@@ -40,12 +40,16 @@ static const char *const settings[] = {
 
 static bool fail_full(struct db *db, struct err *err)
 {
-    if (!reserve_is_allowed(file_of(db)->handle)) {
+    enum store_reserve share = reserve_allowed(file_of(db)->handle);
+
+    if (share == STORE_RESERVE_NONE) {
         err_set(err, &ERR_STORE_FULL, "the disk is full, so nothing was changed");
         return fail_hint(err, DISK_FULL_HINT);
     }
     err_set(err, &ERR_STORE_FULL,
             "the disk is full and its reserve is spent, so nothing was revoked");
+    if (share == STORE_RESERVE_HALF)
+        return fail_hint(err, DISK_FULL_HINT " An admin's 'locum token revoke' has more room.");
     return fail_hint(err, DISK_FULL_HINT " 'locum stop' stops every agent until the next start.");
 }
 
@@ -188,7 +192,7 @@ static void close_file(struct db *db)
 static bool begin(struct db *db, struct err *err)
 {
     if (db->mode == DB_WRITE)
-        reserve_allow(file_of(db)->handle, false);
+        reserve_allow(file_of(db)->handle, STORE_RESERVE_NONE);
     return db_run(db, db->mode == DB_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", DB_NO_ARGS, err);
 }
 
@@ -373,10 +377,10 @@ bool db_check(struct db *db, struct err *err)
     return db_rows_ok(&rows, err);
 }
 
-void db_use_reserve(struct db *db)
+void db_use_reserve(struct db *db, enum store_reserve share)
 {
     if (db->driver == &db_sqlite)
-        reserve_allow(file_of(db)->handle, true);
+        reserve_allow(file_of(db)->handle, share);
 }
 
 void db_shrink(struct db *db)

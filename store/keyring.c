@@ -1,6 +1,7 @@
 #include "store/keyring.h"
 
 #include "common/encoding.h"
+#include "common/locked.h"
 
 #define KEY_MIN_LEN 32
 #define PASSPHRASE_MIN_LEN 8
@@ -92,7 +93,7 @@ static bool derive(const struct unlock *unlock, struct wrapper *wrapper, struct 
 
 struct wrapper *wrapper_new(void)
 {
-    struct wrapper *wrapper = sodium_malloc(sizeof(*wrapper));
+    struct wrapper *wrapper = locked_take_guarded(sizeof(*wrapper));
 
     if (wrapper)
         memset(wrapper, 0, sizeof(*wrapper));

@@ -1,11 +1,13 @@
 #include "store/keys.h"
 
+#include "common/locked.h"
+
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define SEAL_OVERHEAD (NONCE_SIZE + crypto_aead_xchacha20poly1305_ietf_ABYTES)
 
 struct keys *keys_new(void)
 {
-    return sodium_malloc(sizeof(struct keys));
+    return locked_take_guarded(sizeof(struct keys));
 }
 
 void keys_free(struct keys **keys)

@@ -1,5 +1,9 @@
 #include "store/parsed.h"
 
+#ifndef JANSSON_THREAD_SAFE_REFCOUNT
+#error "Threads share documents, so jansson must count references atomically."
+#endif
+
 /* Parsed, a document takes about ten times the room of its text. */
 #define TEXT_LIMIT (2 * MIB)
 

@@ -17,7 +17,7 @@ struct log {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *plain;
     sqlite3_int64 size; /* 0 if not known. Forgotten at each commit: others can truncate it. */
-    bool may_use_reserve;
+    enum store_reserve share;
     bool may_lack_room; /* it has grown since the disk was last seen to have plenty */
 };
 
@@ -63,8 +63,10 @@ static int lengthen(sqlite3_file *file, sqlite3_int64 needed)
 
 static int write_log(sqlite3_file *file, const void *bytes, int len, sqlite3_int64 offset)
 {
-    sqlite3_int64 end = offset + len;
-    int status = lengthen(file, log_of(file)->may_use_reserve ? end : end + RESERVE_SIZE);
+    static const sqlite3_int64 must_leave[] = { [STORE_RESERVE_NONE] = RESERVE_SIZE,
+                                                [STORE_RESERVE_HALF] = RESERVE_SIZE / 2,
+                                                [STORE_RESERVE_ALL] = 0 };
+    int status = lengthen(file, offset + len + must_leave[log_of(file)->share]);
 
     if (status == SQLITE_OK)
         status = write_plainly(file, bytes, len, offset);
@@ -150,19 +152,19 @@ void reserve_curb_log(sqlite3 *writer)
         sqlite3_wal_checkpoint(writer, "main");
 }
 
-void reserve_allow(sqlite3 *writer, bool allowed)
+void reserve_allow(sqlite3 *writer, enum store_reserve share)
 {
     sqlite3_file *file = find_log(writer);
 
     if (file)
-        log_of(file)->may_use_reserve = allowed;
+        log_of(file)->share = share;
 }
 
-bool reserve_is_allowed(sqlite3 *writer)
+enum store_reserve reserve_allowed(sqlite3 *writer)
 {
     sqlite3_file *file = find_log(writer);
 
-    return file && log_of(file)->may_use_reserve;
+    return file ? log_of(file)->share : STORE_RESERVE_NONE;
 }
 
 bool reserve_lately_refused(void)

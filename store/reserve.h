@@ -6,7 +6,7 @@
 #pragma once
 #include <sqlite3.h>
 
-#include "common/base.h"
+#include "store/store.h"
 
 /* The name of the VFS to open a writer with. */
 const char *reserve_vfs(void);
@@ -18,9 +18,9 @@ void reserve_claim(sqlite3 *writer);
  * with none for a checkpoint, it would never shrink. */
 void reserve_curb_log(sqlite3 *writer);
 
-/* Whether its writes may use that room. */
-void reserve_allow(sqlite3 *writer, bool allowed);
-bool reserve_is_allowed(sqlite3 *writer);
+/* How much of that room its writes may use. */
+void reserve_allow(sqlite3 *writer, enum store_reserve share);
+enum store_reserve reserve_allowed(sqlite3 *writer);
 
 /* Whether any write has found no room in the last seconds. Any thread. */
 bool reserve_lately_refused(void);

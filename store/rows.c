@@ -303,7 +303,6 @@ bool store_token_revoke(struct store_txn *txn, const char *id, json_t **out, boo
         token = damaged_token(id, now_ms);
     }
     if (int_of(token, "revoked_at_ms") == 0) {
-        db_use_reserve(txn->db);
         /* Never 0, which means unrevoked, even on a clock that was reset. */
         if (!set_int(token, "revoked_at_ms", now_ms > 0 ? now_ms : 1))
             return fail_memory(err);

@@ -95,6 +95,16 @@ MUST_USE bool store_commit(struct store_txn **handle, struct err *err);
 /* Rolls back what was not committed. Safe to repeat. */
 void store_end(struct store_txn **handle);
 
+/* How much of the room that is kept for a full disk a transaction may take. */
+enum store_reserve {
+    STORE_RESERVE_NONE,
+    STORE_RESERVE_HALF, /* for revocations that are routine, or that an agent can cause */
+    STORE_RESERVE_ALL,
+};
+
+/* For a writer that takes access away. It lasts until txn ends. Does nothing on PostgreSQL. */
+void store_use_reserve(struct store_txn *txn, enum store_reserve share);
+
 /* Has the commit wake the watchers, as one that changes rows, keys or the counter does anyway. */
 void store_announce(struct store_txn *txn);
 

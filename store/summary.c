@@ -4,7 +4,9 @@
 
 #include "store/index.h"
 
-/* In a block with more terms than that, those that are this rare go into a crowd. */
+/* In a block with more terms than that, those that are this rare go into a crowd.
+ * Both numbers are part of the format: checking and pruning look for each term where they put it.
+ */
 #define CROWDED_TERMS 128
 #define RARE_USES 15
 

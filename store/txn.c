@@ -234,6 +234,11 @@ bool txn_write_first(struct store *store, struct store_txn **out, struct err *er
     return false;
 }
 
+void store_use_reserve(struct store_txn *txn, enum store_reserve share)
+{
+    db_use_reserve(txn->db, share);
+}
+
 void store_announce(struct store_txn *txn)
 {
     txn->is_news = true;

@@ -5,13 +5,13 @@
 #include "broker/api/tokens.h"
 #include "broker/approvals.h"
 
-static bool read_rule(struct call *call, struct rule *out, struct err *err)
+static bool read_rule(struct call *call, struct store_txn *txn, struct rule *out, struct err *err)
 {
     const char *given = NULL, *masked = "";
 
     if (!json_need_string(call->body, "rule", &given, err))
         return fail_hint(err, "Send {\"rule\": \"GET HOST/PATH\", \"reason\": \"why\"}.");
-    if (!call_text(call, call->body, "rule", RULE_MAX_LEN, &masked, err))
+    if (!call_text_in(call, txn, call->body, "rule", RULE_MAX_LEN, &masked, err))
         return false;
     /* Its mask would be read as a wildcard. */
     if (strcmp(given, masked) != 0)
@@ -143,7 +143,7 @@ bool ask_file(struct call *call, struct store_txn *txn, const json_t *token, jso
     struct rule rule;
     const struct scope as_scope = { .allow = { &rule, 1 } };
 
-    if (!read_rule(call, &rule, err) || !check_reason(call, err) || !check_room(token, err) ||
+    if (!read_rule(call, txn, &rule, err) || !check_reason(call, err) || !check_room(token, err) ||
         !family_policy_load(txn, token, &family, err) ||
         !choose_secret(call, &family.levels[0].policy, &rule, &secret, err) ||
         !scope_check(&as_scope, secret, err))

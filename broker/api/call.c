@@ -170,6 +170,11 @@ bool call_write_grouped(struct call *call, call_work *work, struct err *err)
                                &(struct grouped_call){ call, work }, err);
 }
 
+void call_use_reserve(const struct call *call, struct store_txn *txn)
+{
+    store_use_reserve(txn, call->role == ROLE_ADMIN ? STORE_RESERVE_ALL : STORE_RESERVE_HALF);
+}
+
 bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,
                 struct err *err)
 {
@@ -194,6 +199,12 @@ bool call_reply(struct call *call, unsigned status, json_t *document, struct err
 bool call_text(struct call *call, const json_t *object, const char *key, size_t max_len,
                const char **out, struct err *err)
 {
+    return call_text_in(call, NULL, object, key, max_len, out, err);
+}
+
+bool call_text_in(struct call *call, struct store_txn *txn, const json_t *object, const char *key,
+                  size_t max_len, const char **out, struct err *err)
+{
     const char *given = "";
 
     if (!json_get_string(object, key, &given, err))
@@ -205,7 +216,8 @@ bool call_text(struct call *call, const json_t *object, const char *key, size_t 
     char *copy = arena_string(&call->arena, slice_of(given));
     if (!copy)
         return fail_memory(err);
-    if (!placeholders_mask(call->broker->store, copy, err))
+    if (!(txn ? placeholders_mask_in(txn, copy, err)
+              : placeholders_mask(call->broker->store, copy, err)))
         return false;
     redact_string(copy);
     *out = copy;

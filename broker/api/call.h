@@ -70,6 +70,9 @@ MUST_USE bool call_write(struct call *call, struct store_txn **out, struct err *
 typedef bool call_work(struct call *call, struct store_txn *txn, struct err *err);
 MUST_USE bool call_write_grouped(struct call *call, call_work *work, struct err *err);
 
+/* For a change that takes access away. No other role can spend all that an admin may need. */
+void call_use_reserve(const struct call *call, struct store_txn *txn);
+
 /* store_audit by the caller, with pasted credentials masked. It takes fields. */
 MUST_USE bool call_audit(struct call *call, struct store_txn *txn, const char *type, json_t *fields,
                          struct err *err);
@@ -83,6 +86,9 @@ MUST_USE bool call_reply(struct call *call, unsigned status, json_t *document, s
 /* Free text from object[key], with pasted credentials masked. Leaves *out if there is none. */
 MUST_USE bool call_text(struct call *call, const json_t *object, const char *key, size_t max_len,
                         const char **out, struct err *err);
+/* The same, inside txn: a writer must not wait for a reader. */
+MUST_USE bool call_text_in(struct call *call, struct store_txn *txn, const json_t *object,
+                           const char *key, size_t max_len, const char **out, struct err *err);
 
 /* The `name` of a new thing in the body. what names the thing in errors. */
 MUST_USE bool call_new_name(struct call *call, const char *what, bool with_colon, const char **out,

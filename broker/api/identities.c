@@ -191,14 +191,19 @@ static bool change_save(struct call *call, struct store_txn *txn, struct identit
 static bool change_revoke(struct call *call, struct store_txn *txn, struct identity_change *change,
                           const json_t *kept_scope_ids, struct err *err)
 {
-    return tokens_revoke_of(call, txn, document_string(change->before, "id"), kept_scope_ids,
-                            &change->tokens_revoked, err);
+    if (!tokens_revoke_of(call, txn, document_string(change->before, "id"), kept_scope_ids,
+                          &change->tokens_revoked, err))
+        return false;
+    if (change->tokens_revoked > 0)
+        call_use_reserve(call, txn);
+    return true;
 }
 
 /* Ends all that its key has obtained. */
 static bool change_cut_off(struct call *call, struct store_txn *txn, struct identity_change *change,
                            struct err *err)
 {
+    call_use_reserve(call, txn);
     return change_revoke(call, txn, change, NULL, err) &&
            sessions_end_of(call, txn, document_string(change->before, "id"), err);
 }

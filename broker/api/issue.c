@@ -34,9 +34,9 @@ static bool new_token(struct call *call, struct store_txn *txn, const struct hol
     json_t *as_text = NULL;
 
     if (!parent && json_string_length(json_object_get(claims, "sub")) <= SUBJECT_MAX_LEN &&
-        !call_text(call, claims, "sub", SUBJECT_MAX_LEN, &subject, err))
+        !call_text_in(call, txn, claims, "sub", SUBJECT_MAX_LEN, &subject, err))
         return false;
-    if (!call_text(call, call->body, "subject", SUBJECT_MAX_LEN, &subject, err) ||
+    if (!call_text_in(call, txn, call->body, "subject", SUBJECT_MAX_LEN, &subject, err) ||
         !json_get_strings(call->body, "allow", RULES_MAX, &as_text, err) ||
         !rules_parse(call->body, "allow", &call->arena, &allow, err))
         return false;

@@ -156,6 +156,7 @@ bool token_revoke(struct call *call, struct err *err)
 
     if (!call_write(call, &txn, err))
         return false;
+    call_use_reserve(call, txn);
     if (!token_find(call, txn, call->name, &row, err) && err->kind != &ERR_STORE_DAMAGED)
         return false;
     return token_end(call, txn, call->name, row, &after, err) &&
@@ -185,6 +186,7 @@ bool tokens_revoke(struct call *call, struct err *err)
         return fail(err, &ERR_INVALID, "give 'subject', 'scope' or both, or else 'all'");
     if (!call_write(call, &txn, err))
         return false;
+    call_use_reserve(call, txn);
     if (call->role == ROLE_AGENT)
         filter.owner_id = document_string(call->identity, "id");
     return end_matching(call, txn, filter, NULL, &count, err) &&

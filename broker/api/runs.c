@@ -169,14 +169,14 @@ static bool keep_event(void *context, struct slice line, struct err *err)
 
 /* The log is the record of a run's state, since a revoked token's row never changes.
  * Caller owns *out, which stays NULL if there is no such event. */
-static bool find_event(struct store *store, const char *type, const char *id, json_t **out,
+static bool find_event(struct store_txn *txn, const char *type, const char *id, json_t **out,
                        struct err *err)
 {
     const struct audit_query query = { .equals = { [AUDIT_TYPE] = type, [AUDIT_TOKEN_ID] = id },
                                        .limit = 1 };
     int64_t next;
 
-    return store_audit_query(store, &query, keep_event, out, &next, err);
+    return store_audit_search(txn, &query, keep_event, out, &next, err);
 }
 
 static bool record_end(struct call *call, struct store_txn *txn, const json_t *token, json_t *end,
@@ -187,11 +187,11 @@ static bool record_end(struct call *call, struct store_txn *txn, const json_t *t
     const char *id = document_string(token, "id");
     int64_t duration_ms = clock_wall_ms() - document_int(token, "issued_at_ms");
 
-    if (!find_event(call->broker->store, "run.ended", id, &ended, err))
+    if (!find_event(txn, "run.ended", id, &ended, err))
         return false;
     if (ended)
         return true;
-    if (!find_event(call->broker->store, "run.started", id, &started, err))
+    if (!find_event(txn, "run.started", id, &started, err))
         return false;
 
     json_t *before = json_object_get(started, "git_revision");
@@ -214,6 +214,8 @@ static bool end_run(struct call *call, struct store_txn *txn, const char *id, js
         err_set(err, &ERR_NOT_FOUND, "that token is not a run's");
         return fail_hint(err, "End it with 'locum token revoke'.");
     }
+    /* Runs end all the time, and as the admin. */
+    store_use_reserve(txn, STORE_RESERVE_HALF);
     return token_end(call, txn, id, *token, &revoked, err) &&
            record_end(call, txn, *token, end, err);
 }

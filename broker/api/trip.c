@@ -63,6 +63,7 @@ static bool revoke_family(struct call *call, struct trip *trip, struct err *err)
 
     if (!store_get(trip->txn, STORE_TOKEN, id, &root, err) && err->kind != &ERR_STORE_DAMAGED)
         return err->kind == &ERR_NOT_FOUND;
+    call_use_reserve(call, trip->txn);
     trip->revoked = document_int(root, "revoked_at_ms") == 0;
     return token_end(call, trip->txn, id, root, &after, err);
 }

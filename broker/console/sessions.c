@@ -228,6 +228,7 @@ bool session_close(struct call *call, struct err *err)
         err_set(err, &ERR_FORBIDDEN, "that session is someone else's");
         return fail_hint(err, "Ask an admin to end it.");
     }
+    call_use_reserve(call, txn);
     return end(call, txn, &session, is_own ? "signed_out" : "revoked", err) &&
            call_reply(call, 200, json_pack("{ss ss}", "id", session.id, "name", session.name),
                       err) &&

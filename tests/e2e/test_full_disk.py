@@ -65,6 +65,33 @@ def test_revocations_have_room_kept_and_say_when_it_is_gone(small):
     locum.revoke(tokens[-1])
 
 
+def test_agents_and_runs_that_end_leave_room_for_an_admin(small):
+    locum = small.locum
+    agent = {"name": "bot", "role": "agent", "scopes": ["api"]}
+    key, wish = locum.api("POST", "/v1/identities", agent)["key"], {"scopes": ["api"]}
+    owned = [locum.api("POST", "/v1/tokens", wish, key=key)["id"] for _ in range(20)]
+    runs = [locum.api("POST", "/v1/runs", {**wish, "command": ["x"]})["id"] for _ in range(20)]
+    leaked = locum.issue("api")
+    with full(locum):
+        answers = [locum.call("POST", f"/v1/tokens/{one}/revoke", {}, key=key) for one in owned]
+        assert answers[0].status == 200
+        assert "An admin's" in next(a for a in answers if a.refusal == FULL).json()["hint"]
+        assert FULL in [locum.call("POST", f"/v1/runs/{run}/end", {}).refusal for run in runs]
+        locum.revoke(leaked)
+        assert locum.client(leaked).get().refusal == (401, "token_revoked")
+
+
+def test_a_key_or_a_session_can_be_ended_though_it_holds_no_token(small):
+    locum = small.locum
+    key = locum.api("POST", "/v1/identities", {"name": "boss", "role": "admin"})["key"]
+    session = locum.api("POST", "/v1/sessions")
+    with full(locum):
+        locum.api("PATCH", "/v1/identities/boss", {"disabled": True})
+        locum.api("DELETE", f"/v1/sessions/{session['id']}")
+        for ended in (key, session["key"]):
+            assert locum.call("GET", "/v1/whoami", key=ended).status == 401
+
+
 def test_one_call_revokes_hundreds_of_tokens(small):
     locum = small.locum
     tokens = [locum.issue("api") for _ in range(200)]

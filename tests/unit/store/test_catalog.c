@@ -68,6 +68,22 @@ static void the_catalog_follows_each_change_and_each_snapshot(void **state)
     assert_catalog(NULL, true, "");
 }
 
+static void what_a_writer_rolls_back_is_forgotten(void **state)
+{
+    char a[ID_SIZE];
+
+    (void)state;
+    put(NULL, "a", "1", a);
+
+    struct store_txn *txn = begin();
+    assert_catalog(txn, false, "a=1 ");
+    assert_ok(store_remove(txn, STORE_SECRET, a, &err));
+    assert_catalog(txn, false, "");
+    store_end(&txn);
+    put(NULL, "b", "2", NULL);
+    assert_catalog(NULL, false, "a=1 b=2 ");
+}
+
 static bool peek(const char *id, json_t **out)
 {
     OWNED(store_end) struct store_txn *txn = begin();
@@ -98,6 +114,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(the_catalog_follows_each_change_and_each_snapshot),
+        STORE_TEST(what_a_writer_rolls_back_is_forgotten),
         STORE_TEST(a_parsed_row_is_shared_until_it_changes_and_is_always_checked),
     };
 
