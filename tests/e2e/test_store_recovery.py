@@ -1,8 +1,6 @@
-"""Backup and restore, edited rows, and stores of this format and of a newer one."""
+"""Backup and restore, edited rows, and a store of a newer format."""
 
 import contextlib
-import json
-import shutil
 import sqlite3
 from pathlib import Path
 
@@ -11,10 +9,6 @@ from contract import add_identity, checked, failed_start, files_of, refused
 from cryptography import x509
 from harness import SANITIZED, bearer, fresh_secret
 from harness.clock import shifted
-from harness.issuer import Issuer
-from harness.sigv4 import Keys, verify
-
-FIXTURE = Path(__file__).parents[1] / "fixtures/store-format-1"
 
 
 @pytest.fixture
@@ -150,61 +144,6 @@ def test_a_newer_format_is_refused_untouched(locum):
     before = files_of(locum)
     assert "newer Locum" in failed_start(locum)
     assert files_of(locum) == before
-
-
-def install_fixture(locum):
-    """Returns the mocks that use_fixture needs."""
-    (locum.home / "data").mkdir(0o700)
-    for name, place in (("store.db", "data/store.db"), ("key", "key")):
-        shutil.copy(FIXTURE / name, locum.home / place)
-        (locum.home / place).chmod(0o600)
-    return locum.mock("api.test"), locum.mock("s3.test"), Issuer(locum)
-
-
-def test_a_store_of_format_1_opens_whole(locum):
-    use_fixture(locum, *install_fixture(locum))
-
-
-def use_fixture(locum, mock, s3, issuer, later_events=()):
-    expected = json.loads((FIXTURE / "expected.json").read_text())
-    for kind in ("secrets", "scopes", "identities", "tokens", "canaries", "audit"):
-        items = locum.api("GET", f"/v1/{kind}")["items"]
-        if kind == "audit":
-            assert [items.pop()["type"] for _ in later_events] == list(reversed(later_events))
-        for item, wanted in zip(items, expected[kind], strict=True):
-            wanted.get("mint_state", {}).pop("state", None)  # which depends on the date
-            item.get("mint_state", {}).pop("state", None)
-            assert item | wanted == item
-    report = locum.api("POST", "/v1/audit/verify")
-    assert report["ok"] and (later_events or report["head"] == expected["audit_head"])
-    assert identity_of(locum.ca_file.read_text()) == identity_of(expected["ca"])
-
-    assert locum.api("GET", "/v1/whoami", key=expected["identity_key"])["scopes"] == ["api:items"]
-    client = locum.client(via="base")
-    assert client.get("/items/1", bearer(expected["placeholder"])).status == 200
-    assert mock.last.header("Authorization") == f"Bearer {expected['value']}"
-    assert client.get("/", bearer(expected["revoked_token"])).refusal == (401, "token_revoked")
-
-    approval = locum.api("GET", f"/v1/approvals/{expected['approval_id']}")
-    assert (approval["method"], approval["decision_reason"]) == ("DELETE", "not that one")
-    child = bearer(expected["child_token"])
-    assert client.get("/", child).status == 200
-    assert client.get("/", child).refusal == (403, "budget_exhausted")
-    assert client.get(f"/{expected['canary']}", child).refusal == (403, "canary_tripped")
-
-    for _ in range(2):
-        issuer.answer_next({"access_token": "a-new-access-token"})
-    mock.handle(lambda exchange: exchange.respond(status=401))  # if the stored one is still fresh
-    login = bearer(locum.issue("login").string)
-    assert [client.get("/", login).status, client.get("/", login).status] == [401, 401]
-    assert issuer.calls[0]["refresh_token"] == expected["refresh_token"]
-
-    keys = Keys(**expected["aws_keys"])
-    assert locum.client(locum.issue("s3"), "s3.test").get("/bucket").status == 200
-    verify(s3.last, keys)
-    # A search unseals every secret, and fails if one does not open.
-    matches = locum.api("POST", "/v1/match", {"texts": [keys.secret_access_key]})["matches"]
-    assert sorted(match["secret"] for match in matches) == ["role", "s3"]
 
 
 @pytest.mark.skipif(SANITIZED, reason="libfaketime cannot be loaded with ASan")

@@ -66,6 +66,19 @@ static void assert_finds(unsigned number, int64_t first_seq)
     }
 }
 
+/* No fixture is long enough to have a bucket, so its stored form is pinned here. */
+static void assert_bucket_has(int64_t bucket, struct slice entry)
+{
+    OWNED(store_end) struct store_txn *txn = begin();
+    OWNED(db_rows_close)
+    struct db_rows rows =
+        db_query(txn->db, "SELECT entries FROM audit_crowds WHERE bucket = $1 AND start = 0",
+                 DB_ARGS(DB_INT(bucket)));
+
+    assert_true(db_next(&rows));
+    assert_true(slice_contains(db_bytes(&rows, 0), entry));
+}
+
 static void prune_to(int64_t seq, struct audit_pruning *pruning)
 {
     while (pruning->cut.seq < seq)
@@ -82,6 +95,8 @@ static void a_crowd_is_found_proved_and_pruned_across_an_epoch(void **state)
     deliver_crowd(RECORDS);
     assert_in_range(count_rows("SELECT COUNT(*) FROM audit_terms"), 1, 1000);
     assert_in_range(count_rows("SELECT COUNT(*) FROM audit_crowds WHERE bucket = -1"), 1, 25);
+    assert_bucket_has(0x42,
+                      S("\xf1\x03\x61\x2f\x7e\xa8\x92\x42")); /* token_id=tok_8, at event 1009 */
     assert_finds(7, 2);
     assert_finds(535, 2); /* the first event of the second epoch is this one's */
     assert_finds(TOKENS, 2);
