@@ -6,6 +6,7 @@
 #include "store/internal.h"
 
 #define PAGE_SECRETS 64
+#define MAX_CATCH_UP 4096 /* past so many changes, reading every secret costs less */
 
 void outlines_free(struct outlines *outlines)
 {
@@ -109,7 +110,8 @@ static bool load(struct store_txn *txn, bool afresh, struct outlines *out, struc
     pthread_mutex_lock(&store->outlines_lock);
     *out = share(&store->outlines);
     pthread_mutex_unlock(&store->outlines_lock);
-    if (!store_changes_since(txn, out->by_id && !afresh ? out->counter : -1, &news, err))
+    bool catches_up = out->by_id && !afresh && txn->counter - out->counter <= MAX_CATCH_UP;
+    if (!store_changes_since(txn, catches_up ? out->counter : -1, &news, err))
         return false;
 
     OWNED(json_release) json_t *changes = news.changes;
