@@ -3,14 +3,21 @@
  * hardened. Nothing at run time can make a release build one. */
 #pragma once
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(WITH_COVERAGE)
-#define IS_INSTRUMENTED 1
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define IS_INSTRUMENTED 1
-#endif
+#ifdef __has_feature
+#define HAS_FEATURE(name) __has_feature(name)
+#else
+#define HAS_FEATURE(name) 0
 #endif
 
-#ifndef IS_INSTRUMENTED
+#if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
+#define CHECKS_ADDRESSES 1
+#else
+#define CHECKS_ADDRESSES 0
+#endif
+
+#if CHECKS_ADDRESSES || defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer) ||           \
+    defined(WITH_COVERAGE)
+#define IS_INSTRUMENTED 1
+#else
 #define IS_INSTRUMENTED 0
 #endif

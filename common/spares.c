@@ -3,13 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(__SANITIZE_ADDRESS__)
-#define CHECKS_ADDRESSES true
-#elif defined(__has_feature)
-#define CHECKS_ADDRESSES __has_feature(address_sanitizer)
-#else
-#define CHECKS_ADDRESSES false
-#endif
+#include "common/instrumented.h"
 
 #define STEP 64 /* between one shelf's size and the next */
 

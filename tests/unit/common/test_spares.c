@@ -5,9 +5,10 @@
 
 #include "common/arena.h"
 #include "common/buf.h"
+#include "common/instrumented.h"
 #include "common/spares.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#if CHECKS_ADDRESSES
 #define KEPT(size) 0
 #else
 #define KEPT(size) (size)
