@@ -1,9 +1,9 @@
 /* injector/scrub/needles.h: finding a secret's values as they are, in hex, and in base64 of either
  * alphabet at any alignment.
  *
- * An agent can have an upstream echo a guess a million times and time the answer. So nothing here
- * takes longer for a better guess: the search looks only for the values' last bytes, eight at a
- * time, and compares the rest in constant time. */
+ * An agent can have an upstream echo a guess a million times and time the answer. So the search
+ * looks only for words among each form's last 15 bytes, and compares the rest in constant time.
+ * A text that has such a word does take longer: those bytes are all that timing can tell. */
 #pragma once
 #include "common/buf.h"
 
