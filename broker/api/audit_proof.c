@@ -127,7 +127,8 @@ bool audit_prune(struct call *call, struct err *err)
         !json_get_int(call->body, "limit", 1, COUNTER_MAX, &limit, err) ||
         !json_get_bool(call->body, "dry_run", &pruning.dry_run, err))
         return false;
-    while (!pruning.is_done && pruning.events + pruning.tokens < limit) {
+    /* Tokens go in one call, since another would start by passing over the same kept ones. */
+    while (!pruning.is_done && (pruning.events < limit || pruning.token_cursor[0])) {
         if (http_stopping(call->request)) {
             err_set(err, &ERR_UNAVAILABLE, "the broker is stopping");
             return fail_hint(err, "The log is whole. Prune again to remove the rest.");
@@ -136,8 +137,9 @@ bool audit_prune(struct call *call, struct err *err)
             return false;
     }
     /* clang-format off */
-    return call_reply(call, 200, json_pack("{sI sI so sb sb}",
+    return call_reply(call, 200, json_pack("{sI sI sI so sb sb}",
         "events", (json_int_t)pruning.events,
+        "tokens", (json_int_t)pruning.tokens,
         "first_seq", (json_int_t)pruning.cut.seq + 1,
         "before", time_or_null(true, pruning.before_ms),
         "dry_run", pruning.dry_run,

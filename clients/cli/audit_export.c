@@ -143,15 +143,18 @@ static bool handle_prune(struct call *call, struct err *err)
         return true;
 
     json_int_t events = number_of(answer, "events"), first_seq = number_of(answer, "first_seq");
-    if (events == 0) {
+    json_int_t tokens = number_of(answer, "tokens");
+    if (events == 0 && tokens == 0)
         print_line("Nothing to prune from before %s.", text_of(answer, "before"));
-        return true;
-    }
-    print_line("%s events %" JSON_INTEGER_FORMAT " to %" JSON_INTEGER_FORMAT
-               ", all from before %s.",
-               dry_run ? "Would prune" : "Pruned", first_seq - events, first_seq - 1,
-               text_of(answer, "before"));
-    if (dry_run)
+    if (events > 0)
+        print_line("%s events %" JSON_INTEGER_FORMAT " to %" JSON_INTEGER_FORMAT
+                   ", all from before %s.",
+                   dry_run ? "Would prune" : "Pruned", first_seq - events, first_seq - 1,
+                   text_of(answer, "before"));
+    if (tokens > 0)
+        print_line("Removed %" JSON_INTEGER_FORMAT " token%s that had ended.", tokens,
+                   tokens == 1 ? "" : "s");
+    if (events > 0 && dry_run)
         print_line("To keep them: locum audit export --to-seq %" JSON_INTEGER_FORMAT
                    " --output FILE",
                    first_seq - 1);

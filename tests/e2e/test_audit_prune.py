@@ -60,7 +60,13 @@ def test_pruning_keeps_the_proof_and_an_archive_joins_on(locum):
     assert len(locum.audit()) == old + 1
     archive = export(locum, "--to-seq", str(old))
     done = locum.cli_json("audit", "prune", "--before", cut, "--reason", "policy")
-    assert done == {"events": old, "first_seq": old + 1, "before": cut, "dry_run": False}
+    assert done == {
+        "events": old,
+        "tokens": 0,
+        "first_seq": old + 1,
+        "before": cut,
+        "dry_run": False,
+    }
 
     locum.restart()
     kept, pruned = locum.audit()
@@ -93,6 +99,21 @@ def test_a_long_log_is_pruned_in_several_commits(make_locum):
     done = locum.cli_json("audit", "prune", "--before", add_later_scope(locum, "kept"))
     assert (done["events"], done["first_seq"]) == (522, 523)
     assert [event["type"] for event in locum.audit()] == ["scope.added"] + ["audit.pruned"] * 2
+
+
+def test_ended_tokens_go_in_one_call_whatever_the_limit(make_locum):
+    locum = make_locum()
+    locum.add_scope("s", allow=["api.test"])
+    for _ in range(130):  # more than one commit removes
+        locum.issue("s")
+    locum.api("POST", "/v1/revoke", {"all": True})
+    body = {"before": add_later_scope(locum, "kept"), "limit": 1}
+    done = locum.api("POST", "/v1/audit/prune", body)
+    assert (done["tokens"], done["more"]) == (130, False)
+
+    locum.revoke(locum.issue("s"))
+    said = locum.cli("audit", "prune", "--before", add_later_scope(locum, "last")).stdout
+    assert "Removed 1 token that had ended." in said
 
 
 def test_retention_prunes_by_itself_and_is_a_floor(locum):
