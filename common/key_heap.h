@@ -4,6 +4,6 @@
 
 /* Before the first key and the first thread. The heap takes half of the limit on locked memory,
  * within these two powers of two. It bounds all the private keys that are alive at once, those of
- * TLS connections too. Only the pages in use take memory. If it cannot be locked, it still works,
+ * TLS handshakes too. Only the pages in use take memory. If it cannot be locked, it still works,
  * and common/safeguards.h is told. */
 void key_heap_start(size_t least, size_t most);

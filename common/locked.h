@@ -9,3 +9,6 @@ MUST_USE void *locked_take(size_t size);
 
 /* Wipes and releases it. size is what it was taken with. block may be NULL. */
 void locked_give(void *block, size_t size);
+
+/* For the store's keys: between guard pages, and not zeroed. NULL, or for sodium_free(). */
+MUST_USE void *locked_take_guarded(size_t size);

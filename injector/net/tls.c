@@ -22,6 +22,20 @@ static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *out_len, cons
     return SSL_TLSEXT_ERR_NOACK;
 }
 
+/* OpenSSL would keep the private key of the exchange for as long as the connection lasts, in a heap
+ * of fixed size (common/key_heap.h). Giving the key a type empties it. */
+static void forget_exchange_key(const SSL *ssl, int event, int result)
+{
+    OWNED(cert_key_free) EVP_PKEY *key = NULL;
+
+    (void)result;
+    if (event != SSL_CB_HANDSHAKE_DONE || !SSL_get_tmp_key((SSL *)ssl, &key))
+        return;
+    ERR_set_mark(); /* an error left behind would be taken for the connection's */
+    EVP_PKEY_set_type(key, EVP_PKEY_EC);
+    ERR_pop_to_mark();
+}
+
 static SSL_CTX *make_context(const SSL_METHOD *method)
 {
     SSL_CTX *context = SSL_CTX_new(method);
@@ -34,6 +48,7 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
         return NULL;
     }
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+    SSL_CTX_set_info_callback(context, forget_exchange_key);
     return context;
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import os
 import re
+import resource
 from mmap import PAGESIZE
 from pathlib import Path
 
@@ -107,9 +108,12 @@ def test_keys_are_only_in_locked_memory(locum):
         assert locked_kib >= 2048  # OpenSSL's heap for keys
 
 
-def test_a_low_limit_on_locked_memory_is_reported_and_stops_nothing(user_locum):
+@pytest.mark.parametrize("limit", [0, 2 << 20], ids=["none", "only_for_openssl"])
+def test_a_low_limit_on_locked_memory_is_reported_and_stops_nothing(user_locum, limit):
+    if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < limit:
+        pytest.skip("the limit here is lower still")
     mock = user_locum.mock("api.test")
-    user_locum.start("prlimit", "--memlock=0")
+    user_locum.start("prlimit", f"--memlock={limit}")
     value = user_locum.add_secret("api", "api.test")
     token = user_locum.issue("api")
     assert user_locum.client(token).get("/", bearer(token.placeholder())).status == 200
