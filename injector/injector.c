@@ -120,18 +120,25 @@ bool injector_start(struct injector *injector, struct err *err)
            start_monitor(injector, err);
 }
 
-static void wait_then_sync(struct injector *injector, int64_t wait_ms)
+/* Ends early on a signal, or once fd is readable. That may be -1. */
+static void wait_for(const struct injector *injector, int fd, int64_t wait_ms)
 {
-    struct pollfd lifelines[] = { { .fd = injector->broker_fd, .events = POLLIN },
-                                  { .fd = resolver_lifeline(), .events = POLLIN } };
+    struct pollfd fds[] = { { .fd = injector->broker_fd, .events = POLLIN },
+                            { .fd = resolver_lifeline(), .events = POLLIN },
+                            { .fd = fd, .events = POLLIN } };
 
+    process_wait(fds, COUNT(fds), wait_ms);
     /* If the broker has died, its successor needs the port, and will find the spool. A confined
      * process cannot start another resolver, so that too takes a new injector. */
-    if (process_wait(lifelines, COUNT(lifelines), wait_ms) > 0) {
-        if (lifelines[1].revents)
-            log_line(LOG_ERROR, "the resolver has died, so the injector must be started again");
+    if (fds[1].revents)
+        log_line(LOG_ERROR, "the resolver has died, so the injector must be started again");
+    if (fds[0].revents || fds[1].revents)
         _exit(EXIT_FAILURE);
-    }
+}
+
+static void wait_then_sync(struct injector *injector, int64_t wait_ms)
+{
+    wait_for(injector, -1, wait_ms);
     spool_sync(injector->services.spool);
 }
 
@@ -182,8 +189,10 @@ static void drain(struct injector *injector)
 
 void injector_serve(struct injector *injector)
 {
-    while (!process_is_asked_to_stop())
-        wait_then_sync(injector, SYNC_EVERY_MS);
+    while (!process_is_asked_to_stop()) {
+        wait_for(injector, spool_bell(injector->services.spool), HOUR_MS);
+        wait_then_sync(injector, process_is_asked_to_stop() ? 0 : SYNC_EVERY_MS);
+    }
     health_begin_stopping();
     if (injector->broker_fd < 0)
         log_line(LOG_INFO, "stopping");

@@ -49,13 +49,13 @@ void process_finish(void)
     curl_global_cleanup();
 }
 
-int process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms)
+void process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms)
 {
     const struct timespec wait = { timeout_ms / SECOND_MS, timeout_ms % SECOND_MS * 1000000 };
     sigset_t none;
 
     sigemptyset(&none);
-    return ppoll(fds, count, &wait, &none);
+    ppoll(fds, count, &wait, &none);
 }
 
 bool process_is_asked_to_stop(void)

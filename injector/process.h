@@ -9,7 +9,7 @@ MUST_USE bool process_prepare(struct err *err);
 void process_finish(void);
 
 /* As poll(), and the only place where a signal is heard. */
-int process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms);
+void process_wait(struct pollfd *fds, size_t count, int64_t timeout_ms);
 
 bool process_is_asked_to_stop(void);
 

@@ -53,10 +53,8 @@ static size_t deliver_batch(struct shipper *shipper)
 
     buf_clear(&shipper->batch);
     size_t count = spool_peek(shipper->spool, id, &shipper->batch);
-    if (count == 0) {
-        buf_free(&shipper->batch);
+    if (count == 0)
         return 0;
-    }
     snprintf(route, sizeof(route), "records?spool=%s", id);
     if (!buf_ok(&shipper->batch) ||
         !link_post_bytes(shipper->client, route, buf_slice(&shipper->batch), DELIVERY_TIMEOUT_MS,
@@ -82,14 +80,24 @@ static void deliver_all_so_far(struct shipper *shipper)
         continue;
 }
 
+static bool has_records(struct shipper *shipper)
+{
+    uint64_t finished = 0, delivered = 0;
+
+    spool_progress(shipper->spool, &finished, &delivered);
+    return delivered < finished;
+}
+
 static void *run(void *argument)
 {
     struct shipper *shipper = argument;
 
     for (bool last = false; !last;) {
-        struct timespec deadline = deadline_after(BATCH_WAIT_MS);
-
         pthread_mutex_lock(&shipper->lock);
+        while (!shipper->stopping && !has_records(shipper))
+            pthread_cond_wait(&shipper->changed, &shipper->lock);
+
+        struct timespec deadline = deadline_after(BATCH_WAIT_MS);
         while (!shipper->stopping && (!shipper->urgent || shipper->failing) &&
                pthread_cond_timedwait(&shipper->changed, &shipper->lock, &deadline) == 0)
             continue;
@@ -97,6 +105,8 @@ static void *run(void *argument)
         last = shipper->stopping;
         pthread_mutex_unlock(&shipper->lock);
         deliver_all_so_far(shipper);
+        if (!has_records(shipper))
+            buf_free(&shipper->batch);
     }
     announce(shipper, &shipper->stopped);
     return NULL;
@@ -104,7 +114,9 @@ static void *run(void *argument)
 
 void shipper_note_waiting(struct shipper *shipper, size_t waiting)
 {
-    if (waiting % BATCH_RECORDS == 0)
+    if (waiting == 1)
+        announce(shipper, NULL);
+    else if (waiting % BATCH_RECORDS == 0)
         announce(shipper, &shipper->urgent);
 }
 

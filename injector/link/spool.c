@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -64,7 +65,7 @@ struct table {
 
 struct spool {
     struct series series;
-    int folder;
+    int folder, bell;
     size_t limit;
     pthread_mutex_t lock; /* for all below */
     struct table tables[COUNT(formats)];
@@ -72,7 +73,7 @@ struct spool {
     atomic_size_t used_size;  /* of the slots that hold records; read without the lock */
     struct pointers finished; /* by series, and then by number */
     uint64_t last_number, dropped;
-    bool is_open, dirty, sync_failed;
+    bool is_open, dirty, sync_failed, is_ringing;
     bool is_full;      /* for a record of the next size */
     size_t full_index; /* in formats */
 };
@@ -164,6 +165,21 @@ static struct spool_slot *take_slot(struct spool *spool, size_t index)
     return NULL;
 }
 
+static void set_bell(struct spool *spool)
+{
+    bool should_ring = spool->dirty || spool->sync_failed || spool->is_full;
+    eventfd_t count = 0;
+
+    if (should_ring != spool->is_ringing &&
+        (should_ring ? eventfd_write(spool->bell, 1) : eventfd_read(spool->bell, &count)) == 0)
+        spool->is_ringing = should_ring;
+}
+
+int spool_bell(const struct spool *spool)
+{
+    return spool->bell;
+}
+
 struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
 {
     size_t len = record_size(record);
@@ -182,6 +198,7 @@ struct spool_slot *spool_begin(struct spool *spool, const struct record *record)
         atomic_store_explicit(&slot->state, BEGUN, memory_order_release);
         spool->dirty = true;
     }
+    set_bell(spool);
     pthread_mutex_unlock(&spool->lock);
     return slot;
 }
@@ -207,6 +224,7 @@ size_t spool_finish(struct spool *spool, struct spool_slot *slot,
     pthread_mutex_lock(&spool->lock);
     number_slot(spool, slot);
     pointers_push(&spool->finished, slot);
+    set_bell(spool);
     size_t waiting = spool->finished.count;
     pthread_mutex_unlock(&spool->lock);
     return waiting;
@@ -293,6 +311,7 @@ void spool_sync(struct spool *spool)
         look_for_room(spool);
     bool due = spool->dirty || spool->sync_failed;
     spool->dirty = false;
+    set_bell(spool);
     pthread_mutex_unlock(&spool->lock);
     if (!due)
         return;
@@ -303,6 +322,7 @@ void spool_sync(struct spool *spool)
         health_report(HEALTH_SPOOL_UNSYNCED);
     pthread_mutex_lock(&spool->lock);
     spool->sync_failed = !ok;
+    set_bell(spool);
     pthread_mutex_unlock(&spool->lock);
 }
 
@@ -390,7 +410,9 @@ bool spool_open(const char *folder, size_t limit, struct spool **out, struct err
     spool->limit = limit;
     spool->folder = spool->tables[0].fd = spool->tables[1].fd = -1;
     pthread_mutex_init(&spool->lock, NULL);
-    if (!lock_folder(spool, folder, err) || !open_table(spool, 0, err) ||
+    spool->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (!(spool->bell >= 0 || fail_errno(err, "cannot make an event's descriptor")) ||
+        !lock_folder(spool, folder, err) || !open_table(spool, 0, err) ||
         !open_table(spool, 1, err)) {
         spool_close(out);
         return false;
@@ -421,6 +443,7 @@ void spool_close(struct spool **spool)
         free(table->free.items);
     }
     fd_close(&self->folder);
+    fd_close(&self->bell);
     free(self->finished.items);
     pthread_mutex_destroy(&self->lock);
     free(self);

@@ -39,3 +39,6 @@ void spool_progress(struct spool *spool, uint64_t *finished, uint64_t *dropped);
 
 /* Writes changes to the disk. While that fails, spool_begin finds no room. */
 void spool_sync(struct spool *spool);
+
+/* A descriptor that is readable while spool_sync has work to do. Only for polling. */
+int spool_bell(const struct spool *spool);

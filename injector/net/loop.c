@@ -8,6 +8,8 @@
 /* Tasks that keep deferring more must not starve the sockets. */
 #define MAX_ROUNDS 8
 #define SLEEP_GAP_MS (4 * SECOND_MS)
+#define TICKS_TO_DOZE 4
+#define DOZING_TICK_MS (SLEEP_GAP_MS / 2)
 #define JUST_WOKE_MS (3 * SECOND_MS)
 #define GIVE_BACK_EVERY_MS (2 * SECOND_MS)
 #define CALLBACK_STACK_SIZE (64 * KIB)
@@ -101,6 +103,7 @@ void ticker_start(struct loop *loop, struct ticker *ticker, void (*tick)(struct 
 {
     ticker->tick = tick;
     list_append(&loop->tickers, &ticker->link);
+    loop_rouse(loop);
 }
 
 void ticker_stop(struct ticker *ticker)
@@ -174,6 +177,28 @@ static void wipe_what_was_read(struct loop *loop)
         wipe_stack();
 }
 
+static void on_timer(uv_timer_t *handle);
+
+static void tick_every(struct loop *loop, uint64_t ms)
+{
+    uv_timer_start(&loop->timer, on_timer, ms, ms);
+}
+
+void loop_rouse(struct loop *loop)
+{
+    if (loop->idle_ticks == TICKS_TO_DOZE && !loop->stopping)
+        tick_every(loop, LOOP_TICK_MS);
+    loop->idle_ticks = 0;
+}
+
+static void doze_if_idle(struct loop *loop)
+{
+    if (loop->conn_count > 0)
+        loop_rouse(loop);
+    else if (loop->idle_ticks < TICKS_TO_DOZE && ++loop->idle_ticks == TICKS_TO_DOZE)
+        tick_every(loop, DOZING_TICK_MS);
+}
+
 static void on_timer(uv_timer_t *handle)
 {
     struct loop *loop = handle->loop->data;
@@ -184,6 +209,7 @@ static void on_timer(uv_timer_t *handle)
     loop->last_tick_ms = loop->now_ms;
     wipe_what_was_read(loop);
     give_back_memory(loop);
+    doze_if_idle(loop);
     tick_all(loop);
 }
 
@@ -212,7 +238,7 @@ bool loop_init(struct loop *loop, struct err *err)
     uv_check_start(&loop->after_poll, on_after_poll);
     uv_idle_init(&loop->uv, &loop->keep_turning);
     uv_timer_init(&loop->uv, &loop->timer);
-    uv_timer_start(&loop->timer, on_timer, LOOP_TICK_MS, LOOP_TICK_MS);
+    tick_every(loop, LOOP_TICK_MS);
     return true;
 }
 

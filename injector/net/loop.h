@@ -27,6 +27,7 @@ struct loop {
     uv_loop_t uv;
     int64_t now_ms; /* steady, as of the current event */
     int64_t last_tick_ms, woke_at_ms;
+    unsigned idle_ticks;
     bool draining, stopping;
     struct list tasks, tickers;
     struct list buffered; /* the connections that keep their buffers, quietest first */
@@ -57,6 +58,10 @@ void loop_drain(struct loop *loop);
 void loop_stop(struct loop *loop);
 
 void loop_update_time(struct loop *loop);
+
+/* A loop that has had no connection for a while ticks less often, to spare a battery. This brings
+ * it back to LOOP_TICK_MS, as starting a ticker does. */
+void loop_rouse(struct loop *loop);
 
 /* Whether the machine or the process was asleep until a moment ago. */
 bool loop_just_woke(const struct loop *loop);

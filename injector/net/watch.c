@@ -55,6 +55,7 @@ void watch_rest(struct watch *watch)
 {
     uv_poll_stop(&watch->poll);
     watch->resting = true;
+    loop_rouse(watch->loop);
 }
 
 static void on_closed(uv_handle_t *handle)
