@@ -114,8 +114,9 @@ static bool load(struct store_txn *txn, bool afresh, struct outlines *out, struc
     if (!store_changes_since(txn, catches_up ? out->counter : -1, &news, err))
         return false;
 
-    OWNED(json_release) json_t *changes = news.changes;
-    if (news.secrets_changed && !rebuild(txn, &news, out, err))
+    bool ok = !news.secrets_changed || rebuild(txn, &news, out, err);
+    json_release(&news.changes);
+    if (!ok)
         return false;
     out->counter = txn->counter;
     /* A writer's own changes may yet be rolled back, and others take their numbers. */
