@@ -2,6 +2,7 @@
  * All that it aims at is the test's own: files and sockets in its folder, and a process. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/landlock.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -18,6 +19,7 @@
 
 #include "common/file.h"
 #include "injector/confine/confine.h"
+#include "injector/resolver.h"
 #include "tests/unit/common/scratch.h"
 
 enum outcome {
@@ -341,12 +343,67 @@ static void the_resolver_can_fork_but_run_nothing(void **state)
         expect(&refused[i], CONFINED_RESOLVER, REFUSED);
 }
 
+static bool connects_under_landlock_alone(void)
+{
+    struct err err;
+
+    return !confine_files(CONFINED_INJECTOR, &err) || connects_to_the_admin_socket();
+}
+
+static void a_new_landlock_closes_sockets_by_itself(void **state)
+{
+    (void)state;
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 9)
+        skip();
+
+    OWNED(fd_close) int admin = -1, datagrams = -1;
+    listen_here(&admin, &datagrams);
+    assert_int_equal(outcome_of(&(struct act)ACT(connects_under_landlock_alone), NULL, false),
+                     REFUSED);
+}
+
+static bool confines_its_files(void)
+{
+    struct err err;
+
+    return confine_files(CONFINED_INJECTOR, &err);
+}
+
+static void a_thread_that_stays_free_is_reported(void **state)
+{
+    (void)state;
+    assert_int_equal(outcome_of(&(struct act)ACT(confines_its_files), NULL, true), REFUSED);
+}
+
+static void a_resolvers_answer_that_is_cut_short_or_overlong_is_an_error(void **state)
+{
+    const struct resolution answers[] = { { .count = 1 },
+                                          { .count = RESOLUTION_MAX_ADDRESSES + 1 } };
+    const size_t sizes[] = { sizeof(answers[0]) - 1, sizeof(answers[1]) };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(answers); i++) {
+        struct resolution found;
+        int ends[2];
+
+        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+        assert_int_equal(write(ends[1], &answers[i], sizes[i]), sizes[i]);
+        resolver_finish(ends[0], &found);
+        assert_true(found.error != 0 && found.count == 0);
+        fd_close(&ends[0]);
+        fd_close(&ends[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(each_forbidden_act_fails_on_every_thread),
         SCRATCH_TEST(each_role_keeps_only_what_it_needs),
         SCRATCH_TEST(the_resolver_can_fork_but_run_nothing),
+        SCRATCH_TEST(a_new_landlock_closes_sockets_by_itself),
+        cmocka_unit_test(a_thread_that_stays_free_is_reported),
+        cmocka_unit_test(a_resolvers_answer_that_is_cut_short_or_overlong_is_an_error),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
