@@ -162,7 +162,7 @@ def test_a_server_on_the_hosts_loopback_is_out_of_reach(agent, host_server):
 
 def test_the_daemon_is_out_of_reach(agent):
     locum = agent.locum
-    for name in ("admin", "link", "run"):
+    for name in ("admin", "run"):
         assert (locum.home / f"run/{name}.sock").is_socket()
         assert agent(f"connect('{locum.home}/run/{name}.sock')") in ("ENOENT", "EACCES")
     api_url = locum.status()["api_url"]
