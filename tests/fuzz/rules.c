@@ -1,5 +1,6 @@
 /* The rule parser and matcher, on the lines RULE, METHOD and URL. A rule's text must read back as
- * itself, what it allows it would also deny, and its path must match as a plain reference does. */
+ * itself, what it allows it would also deny, and its path must match as a plain reference does,
+ * and never be set aside if it matches. */
 #include "tests/fuzz/fuzz.h"
 
 #include "common/policy/decide.h"
@@ -69,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     bool allows = rule_allows(&rule, method, &url.origin, &path);
     REQUIRE(!allows || rule_denies(&rule, method, &url.origin, &path));
+    REQUIRE(!path_cannot_match(&rule.path, &path) || !path_matches_any(&rule.path, &path));
     compare_with_reference(&rule, &path);
     check_decision(&rule, method, &url, allows);
     return 0;

@@ -7,8 +7,6 @@
 
 #define ESCAPINGS "-%Pmjux&En"
 #define TEXT_MAX_LEN MIB
-/* For values as short as these, docs/injector.md promises no longer form across a border. */
-#define FORM_MAX_LEN KIB
 
 /* Each @ becomes a letter or digit. The API's cover the scrubber's alphabets, and both its ways of
  * striding. */
@@ -90,17 +88,16 @@ static void encode(struct slice text, uint8_t letter, size_t skew, struct buf *o
 
 static void watch_form(enum host host, uint8_t letter, size_t skew, size_t inner, size_t outer)
 {
-    OWNED(buf_free) struct buf encoded = BUF(KIB), form = BUF(FORM_MAX_LEN);
+    OWNED(buf_free) struct buf encoded = BUF(KIB), form = BUF(TEXT_MAX_LEN);
 
     encode(value_of(host), letter, skew, &encoded);
     struct slice own = buf_slice(&encoded);
     if (ascii_lower(letter) == 'b') /* the characters that its neighbours have no part in */
         own = slice_skip(slice_head(own, (skew + value_of(host).len) * 4 / 3), skew ? skew + 1 : 0);
     escape(own, inner, outer, &form);
-    if (buf_ok(&form)) {
-        buf_add(&forms[host], buf_slice(&form));
-        buf_add_byte(&forms[host], '\n');
-    }
+    REQUIRE(buf_ok(&form));
+    buf_add(&forms[host], buf_slice(&form));
+    buf_add_byte(&forms[host], '\n');
 }
 
 static void watch(size_t inner, size_t outer)
