@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 
+#include "common/word.h"
+
 static const char upper_hex[] = "0123456789ABCDEF";
 
 /* libsodium's encoders add a terminator, for which a buf always has room. */
@@ -195,29 +197,6 @@ size_t json_escape_decode(struct slice in, uint8_t out[4], size_t *out_len)
     return *out_len ? span : 0;
 }
 
-/* Most text is plain, so it is passed over a word at a time. These say only whether some byte of
- * the word is of the kind: a carry out of one that is may mark its neighbours too. */
-#define EACH_BYTE(c) (UINT64_C(0x0101010101010101) * (c))
-
-static uint64_t word_at(const uint8_t *bytes)
-{
-    uint64_t word = 0;
-
-    memcpy(&word, bytes, sizeof(word));
-    return word;
-}
-
-static bool has_unprintable(uint64_t word)
-{
-    return ((word - EACH_BYTE(0x20)) | (word + EACH_BYTE(1)) | word) & EACH_BYTE(0x80);
-}
-
-static bool has_byte(uint64_t word, uint8_t c)
-{
-    word ^= EACH_BYTE(c);
-    return (word - EACH_BYTE(1)) & ~word & EACH_BYTE(0x80);
-}
-
 static bool is_plain_in_json(uint8_t c)
 {
     return c >= 0x20 && c < 0x7F && c != '"' && c != '\\';
@@ -227,9 +206,10 @@ static size_t plain_json_len(struct slice in)
 {
     size_t len = 0;
 
-    for (; in.len - len >= sizeof(uint64_t); len += sizeof(uint64_t)) {
-        uint64_t word = word_at(in.ptr + len);
-        if (has_unprintable(word) || has_byte(word, '"') || has_byte(word, '\\'))
+    for (; in.len - len >= WORD_SIZE; len += WORD_SIZE) {
+        uint64_t word = word_load(in.ptr + len);
+        if (word_bytes_unprintable(word) || word_bytes_equal(word, '"') ||
+            word_bytes_equal(word, '\\'))
             break;
     }
     while (len < in.len && is_plain_in_json(in.ptr[len]))
@@ -268,8 +248,8 @@ size_t printable_ascii_len(struct slice in)
 {
     size_t len = 0;
 
-    while (in.len - len >= sizeof(uint64_t) && !has_unprintable(word_at(in.ptr + len)))
-        len += sizeof(uint64_t);
+    while (in.len - len >= WORD_SIZE && !word_bytes_unprintable(word_load(in.ptr + len)))
+        len += WORD_SIZE;
     while (len < in.len && in.ptr[len] >= 0x20 && in.ptr[len] < 0x7F)
         len++;
     return len;

@@ -22,11 +22,6 @@ void field_masker_init(struct field_masker *masker, const char *const *names, si
         ascii_set_add(&masker->initials, (uint8_t)names[i][0]);
 }
 
-static bool ends_line(uint8_t c)
-{
-    return c == '\n' || c == '\r';
-}
-
 static void open_string(struct field_masker *masker, enum masker_state state)
 {
     masker->state = state;

@@ -1,8 +1,6 @@
 #include "injector/scrub/kernels.h"
 
-#include <endian.h>
-
-#define EVERY_BYTE UINT64_C(0x0101010101010101)
+#include "common/word.h"
 
 static size_t find_word(struct slice text, const struct word_filter *filter)
 {
@@ -16,31 +14,19 @@ static size_t find_word(struct slice text, const struct word_filter *filter)
     return text.len;
 }
 
-/* Sets the top bit of each byte that is below limit. Only the first is sure to be right. */
-static uint64_t bytes_below(uint64_t word, uint8_t limit)
-{
-    return (word - EVERY_BYTE * limit) & ~word & EVERY_BYTE * 0x80;
-}
-
 /* How many bytes at the start are surely no quote, backslash or line end. Eight at a time. */
 static size_t ordinary_len(struct slice bytes)
 {
     size_t len = 0;
 
-    for (uint64_t word = 0; len + sizeof(word) <= bytes.len; len += sizeof(word)) {
-        memcpy(&word, bytes.ptr + len, sizeof(word));
-        word = le64toh(word);
-        uint64_t special = bytes_below(word, '\r' + 1) | bytes_below(word ^ EVERY_BYTE * '"', 1) |
-                           bytes_below(word ^ EVERY_BYTE * '\\', 1);
+    for (; len + WORD_SIZE <= bytes.len; len += WORD_SIZE) {
+        uint64_t word = word_load(bytes.ptr + len);
+        uint64_t special = word_bytes_below(word, '\r' + 1) | word_bytes_equal(word, '"') |
+                           word_bytes_equal(word, '\\');
         if (special)
             return len + (size_t)__builtin_ctzll(special) / 8;
     }
     return len;
-}
-
-static bool ends_line(uint8_t c)
-{
-    return c == '\n' || c == '\r';
 }
 
 static size_t find_in_json(struct slice text, const struct ascii_set *initials, bool *in_string)

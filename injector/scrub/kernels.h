@@ -3,6 +3,11 @@
 #pragma once
 #include "common/slice.h"
 
+static inline bool ends_line(uint8_t c)
+{
+    return c == '\n' || c == '\r';
+}
+
 /* Laid out for a vector's table look-up: bit c / 16 of row c % 16. */
 struct ascii_set {
     uint8_t rows[16];

@@ -6,10 +6,10 @@
 
 #include "common/arena.h"
 #include "common/encoding.h"
+#include "common/word.h"
 #include "injector/scrub/kernels.h"
 
 #define FORMS_PER_VALUE 10
-#define WORD_SIZE sizeof(uint64_t)
 /* A longer one would reach back to a key's well-known prefix, and give guesses a place to start. */
 #define MAX_STRIDE WORD_SIZE
 
@@ -48,7 +48,7 @@ static void fill_alphabets(void)
 
         alphabets[i] = ascii_is_alnum(c) || ascii_in(c, "-._~+/=:%\\&#;") ? ALPHABET_TOKEN
                        : c > ' '                                          ? ALPHABET_VISIBLE
-                       : c != '\n' && c != '\r'                           ? ALPHABET_LINE
+                       : !ends_line(c)                                    ? ALPHABET_LINE
                                                                           : ALPHABET_ANY;
     }
 }
