@@ -7,6 +7,7 @@
 
 #include "clients/daemon.h"
 #include "clients/doctor/doctor.h"
+#include "clients/private_files.h"
 #include "clients/sandbox/sandbox.h"
 #include "clients/text.h"
 #include "common/file.h"
@@ -81,6 +82,17 @@ static void examine_presets(struct tally *tally, const char *config_dir)
     closedir(listing);
 }
 
+static void examine_configured(struct tally *tally, const struct config *config)
+{
+    const struct private_files files = private_files_of(config);
+
+    for (size_t i = 0; i < COUNT(files.items); i++)
+        examine(tally, files.items[i], PRIVATE);
+    /* Docker and Kubernetes mount theirs for all to read. */
+    for (size_t i = 0; i < config->sources.count; i++)
+        examine(tally, config->sources.items[i].file, MAY_BE_READ);
+}
+
 static void examine_executables(struct tally *tally)
 {
     static const char *const programs[] = { "locum", BROKER_PROGRAM, "locum-injector",
@@ -111,14 +123,10 @@ void check_file_modes(struct report *report, const struct paths *paths, const st
     if (strcmp(paths->state_dir, paths->config_dir) != 0)
         examine(&tally, paths->state_dir, MAY_BE_READ);
     examine(&tally, paths->ca_file, MAY_BE_READ);
-    examine(&tally, config ? config->store.key_file : paths->key_file, PRIVATE);
-    if (config) {
-        examine(&tally, config->store.passphrase_file, PRIVATE);
-        examine(&tally, config->broker.key_file, PRIVATE);
-        /* Docker and Kubernetes mount theirs for all to read. */
-        for (size_t i = 0; i < config->sources.count; i++)
-            examine(&tally, config->sources.items[i].file, MAY_BE_READ);
-    }
+    if (config)
+        examine_configured(&tally, config);
+    else
+        examine(&tally, paths->key_file, PRIVATE);
     examine(&tally, paths->data_dir, PRIVATE);
     examine(&tally, paths->store_file, PRIVATE);
     examine(&tally, paths->spool_dir, PRIVATE);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clients/output.h"
+#include "clients/private_files.h"
 #include "clients/view/internal.h"
 
 /* A command's arguments may name its script, a key, or what the key decrypts. */
@@ -151,12 +152,10 @@ bool configured_hide(struct view *view, struct slice mountinfo, struct err *err)
         !protect_roots(view, config.join.ca_file, err))
         return false;
 
-    const char *keys[] = { config.store.key_file,    config.store.passphrase_file,
-                           config.broker.key_file,   config.link.key_file,
-                           config.injector.key_file, config.join.key_file };
+    const struct private_files files = private_files_of(&config);
 
-    for (size_t i = 0; i < COUNT(keys); i++) {
-        if (!hide_everywhere(view, mountinfo, keys[i], MISSING_FILE, err))
+    for (size_t i = 0; i < COUNT(files.items); i++) {
+        if (!hide_everywhere(view, mountinfo, files.items[i], MISSING_FILE, err))
             return false;
     }
     for (size_t i = 0; i < config.egress.ca_file_count; i++) {

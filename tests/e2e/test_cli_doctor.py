@@ -73,6 +73,19 @@ def test_a_wrong_mode_is_named_with_a_command_that_mends_it(module_user_locum, n
     assert doctor(locum)["files"]["status"] == "ok"
 
 
+def test_each_key_that_the_configuration_names_must_be_private(user_locum):
+    paths = {name: user_locum.work / name for name in ("port.key", "join.key", "url", "signing")}
+    for path in paths.values():
+        path.touch()
+        path.chmod(0o644)
+    port, join, url, signing = map(str, paths.values())
+    user_locum.configure("injector.tls", {"cert_file": "port.pem", "key_file": port})
+    user_locum.configure("join", {"brokers": ["https://broker.test"], "key_file": join})
+    user_locum.configure("webhooks.chat", {"url_file": url, "secret_file": signing})
+    report = user_locum.cli("doctor", check=False).stdout
+    assert [name for name, path in paths.items() if f"{path} is open to" not in report] == []
+
+
 def test_a_wrong_configuration_does_not_stop_the_other_checks(user_locum):
     user_locum.configure("injector.thredas", 2)
     findings = doctor(user_locum)

@@ -123,11 +123,16 @@ def test_folders_that_locum_might_use_later_cannot_be_made(desk):
 
 def test_a_key_kept_in_the_workspace_is_hidden(user_locum):
     desk = Desk(user_locum)
-    (desk.project / "keys").mkdir()
+    desk.write({"keys/url": "https://chat.test/hook", "keys/signing": "A" * 32})
+    hook = {"url_file": desk.project / "keys/url", "secret_file": desk.project / "keys/signing"}
+    for path in hook.values():
+        path.chmod(0o600)
+    user_locum.configure("webhooks.chat", {key: str(path) for key, path in hook.items()})
     user_locum.configure("store.key_file", str(desk.project / "keys/master"))
     user_locum.add_secret(SCOPE, "api.test")
     assert (desk.project / "keys/master").stat().st_size > 0
-    attempts = ["test -s keys/master", "rm -f keys/master", "mv keys k", "ln keys/master m"]
+    attempts = ["test -s keys/url", "echo > keys/url", "test -s keys/signing"]
+    attempts += ["test -s keys/master", "rm -f keys/master", "mv keys k", "ln keys/master m"]
     assert desk.succeeding(attempts) == []
 
 
