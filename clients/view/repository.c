@@ -50,7 +50,15 @@ static bool note_claim(const struct git_setting *setting, void *context)
     return true;
 }
 
-/* A .git file can name any repository, so the repository has to agree. */
+/* By git's own test. */
+static bool holds_repository(const char *folder)
+{
+    return entry_type(folder, "HEAD") && entry_type(folder, "objects") &&
+           entry_type(folder, "refs");
+}
+
+/* A .git file can name any repository, so the repository has to agree. It has to be one, too: in a
+ * workspace at X/worktrees/NAME, a command can write all that would make X pass for its own. */
 static bool is_vouched(const struct repository *repository, const char *tree)
 {
     OWNED(buf_free) struct buf config = BUF(GITCONFIG_MAX_LEN);
@@ -59,6 +67,8 @@ static bool is_vouched(const struct repository *repository, const char *tree)
 
     if (path_within(repository->own, tree) && path_within(repository->common, tree))
         return true;
+    if (!holds_repository(repository->common))
+        return false;
     if (strcmp(repository->own, repository->common) == 0)
         return entry_read(repository->own, "config", &config) &&
                gitconfig_each(buf_slice(&config), note_claim, &claim) && claim.made;

@@ -140,6 +140,13 @@ def test_a_git_file_cannot_claim_another_repository(repo):
         assert "does not point back" in result.stderr
 
 
+def test_a_workspace_cannot_pass_for_a_worktree_of_the_folder_above(desk):
+    desk.write({"private": "mine", "worktrees/one/HEAD": "ref: refs/heads/main\n"})
+    one = desk.project / "worktrees/one"
+    desk.inside("echo ../.. > commondir; echo .git > gitdir; echo 'gitdir: .' > .git", cwd=one)
+    assert desk.succeeding(["cat ../../private"], cwd=one) == []
+
+
 def test_a_repository_of_dotfiles_does_not_widen_the_workspace(desk):
     desk.outside("git init -q ~; touch ~/private")
     assert desk.succeeding(["ls ~/private", "ls ~/.git"]) == []
