@@ -169,8 +169,8 @@ const struct command audit_export_commands[] = {
         .flags = FLAGS(
             TEXT("output", "FILE", NULL, "Write it there, whole or not at all"),
             TEXT("format", "jsonl|csv", "format", "By default jsonl, or csv for a FILE.csv"),
-            NUMBER("from-seq", "from_seq", "Start at this event"),
-            NUMBER("to-seq", "to_seq", "End with this event"),
+            SEQ("from-seq", "from_seq", "Start at this event"),
+            SEQ("to-seq", "to_seq", "End with this event"),
             AUDIT_FILTER_FLAGS),
         .details =
             "A range of the log has its proof: all events from the first in the period to the\n"

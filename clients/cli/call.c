@@ -1,5 +1,6 @@
 #include "clients/cli/call.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "clients/cli/unknown.h"
@@ -22,10 +23,11 @@ static bool check_choice(const struct flag *flag, struct slice text, struct err 
 
 static bool parse_number(struct given_flag *given, struct err *err)
 {
-    uint64_t number;
+    uint64_t number, most = given->flag->type == FLAG_SEQ ? INT64_MAX : INT32_MAX;
 
-    if (!slice_to_u64(slice_of(given->text), INT32_MAX, &number) || number == 0)
-        return fail(err, &ERR_USAGE, "--%s takes a whole number above zero", given->flag->name);
+    if (!slice_to_u64(slice_of(given->text), most, &number) || number == 0)
+        return fail(err, &ERR_USAGE, "--%s takes a whole number from 1 to %" PRIu64,
+                    given->flag->name, most);
     given->number = (int64_t)number;
     return true;
 }
@@ -76,6 +78,7 @@ static bool parse_value(struct given_flag *given, struct err *err)
         return fail(err, &ERR_USAGE, "the value of --%s is not UTF-8", flag->name);
     switch (flag->type) {
     case FLAG_NUMBER:
+    case FLAG_SEQ:
         return parse_number(given, err);
     case FLAG_DURATION:
     case FLAG_DELAY:
@@ -248,6 +251,7 @@ static bool add_member(json_t *object, const struct given_flag *given, struct er
     case FLAG_LIST:
         return member_append(object, key, json_string(given->text), err);
     case FLAG_NUMBER:
+    case FLAG_SEQ:
     case FLAG_DURATION:
     case FLAG_DELAY:
         return member_set(object, key, json_integer(given->number), err);

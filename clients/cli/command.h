@@ -10,7 +10,8 @@ enum flag_type {
     FLAG_SWITCH,
     FLAG_TEXT,
     FLAG_LIST,     /* text, and may be repeated */
-    FLAG_NUMBER,   /* above zero */
+    FLAG_NUMBER,   /* above zero, and of 31 bits */
+    FLAG_SEQ,      /* an audit event's number, which may be larger */
     FLAG_DURATION, /* whole seconds, above zero */
     FLAG_DELAY,    /* the same, or zero */
     FLAG_TIME,     /* a time, or a duration ago */

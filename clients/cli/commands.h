@@ -12,6 +12,7 @@
 #define REQUIRED(name, value, key, help) { name, FLAG_TEXT, value, key, help, true }
 #define LIST(name, value, key, help)     { name, FLAG_LIST, value, key, help, false }
 #define NUMBER(name, key, help)          { name, FLAG_NUMBER, "N", key, help, false }
+#define SEQ(name, key, help)             { name, FLAG_SEQ, "N", key, help, false }
 #define DELAY(name, key, help)           { name, FLAG_DELAY, "DURATION", key, help, false }
 #define DURATION(name, key, help)        { name, FLAG_DURATION, "DURATION", key, help, false }
 #define TIME(name, key, help)            { name, FLAG_TIME, "WHEN", key, help, false }

@@ -211,6 +211,12 @@ def test_every_range_is_provable_and_ranges_join(log):
         assert verdict["first_bad_seq"] == 5 and words in verdict["problem"]
 
 
+def test_an_events_number_may_pass_32_bits(log):
+    for flag, last in [("--from-seq", 2**32), ("--to-seq", 2**32 + 1)]:
+        result = log.locum.cli("audit", "export", flag, str(2**32 + 1), check=False)
+        assert f"there is no event {last}" in result.stderr
+
+
 def test_exports_do_not_join_across_a_restore(locum):
     locum.api("POST", "/v1/backup", {"path": str(locum.work / "backup")})
     locum.add_scope("abandoned", allow=["api.test"])
