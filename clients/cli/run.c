@@ -107,8 +107,8 @@ static bool handle_run(struct call *call, struct err *err)
         !read_options(call, &arena, &options, err) || !call_members(call, &request, err) ||
         !add_default_subject(call->rest[0], request, err) || !daemon_connect(&api, err))
         return false;
-    /* A sandbox hides this machine's Locum, whichever broker it uses, and stubs are kept there. */
-    if (api.url && !paths_find(&api.paths, err) && options.sandboxed)
+    /* A sandbox hides this machine's Locum, whichever broker it uses. */
+    if (api.url && options.sandboxed && !paths_find(&api.paths, err))
         return false;
     options.token_request = request;
     return run_command(&api, &options, &call->exit_status, err);

@@ -32,7 +32,7 @@ static bool supervise(struct session *session, struct sandbox_outcome *outcome, 
     pid_t child;
 
     if (!environment_build(environ, session->token, session->bundle.file, &environment, err) ||
-        !stubs_lay_out(session->token, &session->api->paths, &environment, &stubs, err))
+        !stubs_lay_out(session->token, &environment, &stubs, err))
         return false;
     if (!session_tether(session, NULL, err) && !session->lock.held)
         print_warning("if this process is killed, the token will last until it expires: %s",

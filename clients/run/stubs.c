@@ -152,9 +152,10 @@ static void remove_abandoned(const char *run_dir)
     closedir(folder);
 }
 
-bool stubs_lay_out(const json_t *token, const struct paths *paths, struct environment *environment,
+bool stubs_lay_out(const json_t *token, struct environment *environment,
                    struct stubs_folder *folder, struct err *err)
 {
+    OWNED(paths_free) struct paths paths = { 0 };
     const json_t *files = stubs_of(token);
     char made[PATH_MAX];
 
@@ -162,11 +163,11 @@ bool stubs_lay_out(const json_t *token, const struct paths *paths, struct enviro
     if (!files)
         return true;
     /* Here no sandbox can see them, whatever it is granted. */
-    if (!paths_create(paths, err))
+    if (!paths_find(&paths, err) || !paths_create(&paths, err))
         return false;
-    remove_abandoned(paths->run_dir);
-    if (!path_join(paths->run_dir, FOLDER_PREFIX "XXXXXX", made) || !mkdtemp(made))
-        return fail_errno(err, "cannot make a folder in %s", paths->run_dir);
+    remove_abandoned(paths.run_dir);
+    if (!path_join(paths.run_dir, FOLDER_PREFIX "XXXXXX", made) || !mkdtemp(made))
+        return fail_errno(err, "cannot make a folder in %s", paths.run_dir);
     folder->path = strdup(made);
     if (!folder->path)
         return fail_memory(err);

@@ -15,9 +15,8 @@ struct stubs_folder {
 
 /* For a run with no sandbox: writes the files to a new private folder, and sets their variables.
  * Removes the folders of runs that were killed. Call stubs_remove whatever the result. */
-MUST_USE bool stubs_lay_out(const json_t *token, const struct paths *paths,
-                            struct environment *environment, struct stubs_folder *folder,
-                            struct err *err);
+MUST_USE bool stubs_lay_out(const json_t *token, struct environment *environment,
+                            struct stubs_folder *folder, struct err *err);
 
 /* With whatever the command has added. */
 void stubs_remove(struct stubs_folder *folder);

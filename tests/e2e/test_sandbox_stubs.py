@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from contract import checked
+from contract import add_identity, checked
 from cryptography.hazmat.primitives.serialization import PrivateFormat, load_pem_private_key
 from harness import BIN, TIMEOUT, bearer, fresh_secret
 from harness.google import EMAIL, TOKEN_URL, Google
@@ -174,6 +174,14 @@ def test_without_a_sandbox_a_killed_runs_folder_goes_with_the_next_run(locum):
     run(locum, "true", "--no-sandbox")
     assert (kept / "login.json").exists() and not left.parent.exists()
     live.communicate(b"\n", timeout=TIMEOUT)
+
+
+def test_without_a_sandbox_or_a_folder_for_them_the_run_says_so(locum):
+    key = locum.work / "ci.key"
+    key.write_text(add_identity(locum, "homeless", "agent", scopes=["acme"]))
+    env = {"LOCUM_URL": locum.status()["api_url"], "LOCUM_KEY_FILE": str(key)}
+    result = run(locum, "true", "--no-sandbox", env=env | {"LOCUM_HOME": "/x" * 3000}, check=False)
+    assert result.returncode == 1 and "LOCUM_HOME" in result.stderr
 
 
 def test_a_key_in_an_env_file_is_withheld(locum):
