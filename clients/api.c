@@ -17,6 +17,12 @@
 const struct err_kind ERR_NOT_RUNNING = { "not_running", 503 };
 const struct err_kind ERR_UNREACHABLE = { "broker_unreachable", 503 };
 
+bool api_failure_may_pass(const struct err *err)
+{
+    return err->kind == &ERR_NOT_RUNNING || err->kind == &ERR_UNREACHABLE ||
+           err->kind == &ERR_INTERNAL;
+}
+
 /* Each call has a connection of its own: libcurl then never resends a request, and leaves no
  * descriptor open for a child to inherit. */
 struct exchange {

@@ -11,6 +11,9 @@
 extern const struct err_kind ERR_NOT_RUNNING; /* nothing listens, so nothing was sent */
 extern const struct err_kind ERR_UNREACHABLE;
 
+/* Whether a call that failed in this way is worth making again. */
+bool api_failure_may_pass(const struct err *err);
+
 /* What renews and ends the token that an OIDC token was traded for, once that has expired. It is
  * taken out of the broker's answer, so that it is never printed or passed on. */
 struct renewal_key {

@@ -2,16 +2,21 @@
 
 #include "common/encoding.h"
 
+void text_make_valid(struct slice text, struct buf *out)
+{
+    while (text.len > 0) {
+        size_t len = text.ptr[0] ? utf8_char_len(text) : 0;
+
+        buf_add(out, len ? slice_head(text, len) : S("?"));
+        text = slice_skip(text, size_max(len, 1));
+    }
+}
+
 json_t *text_to_json(struct slice text)
 {
     OWNED(buf_free) struct buf copy = BUF(text.len + 1);
 
-    while (text.len > 0) {
-        size_t len = text.ptr[0] ? utf8_char_len(text) : 0;
-
-        buf_add(&copy, len ? slice_head(text, len) : S("?"));
-        text = slice_skip(text, size_max(len, 1));
-    }
+    text_make_valid(text, &copy);
     return json_string(buf_string(&copy));
 }
 

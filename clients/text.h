@@ -2,8 +2,10 @@
 #pragma once
 #include "common/json.h"
 
-/* A string of the same length, with '?' for NUL and for malformed UTF-8.
- * Caller owns it; NULL without memory. */
+/* Appends as many bytes, with '?' for NUL and for malformed UTF-8. */
+void text_make_valid(struct slice text, struct buf *out);
+
+/* The same as a string. Caller owns it; NULL without memory. */
 MUST_USE json_t *text_to_json(struct slice text);
 
 /* Appends it as one word of a POSIX shell, quoted if it has to be. */

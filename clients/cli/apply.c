@@ -131,7 +131,7 @@ static void print_settings(char sign, json_t *settings)
 
 static void print_change(const json_t *change, bool dry_run)
 {
-    long long revoked = json_integer_value(json_object_get(change, "tokens_revoked"));
+    long long revoked = number_of(change, "tokens_revoked");
 
     print_line("%s %s %s", text_of(change, "action"), text_of(change, "kind"),
                text_of(change, "name"));

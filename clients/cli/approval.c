@@ -33,7 +33,7 @@ static void format_request(const json_t *approval, struct buf *out)
 static void format_body_size(const json_t *approval, struct buf *out)
 {
     const char *shown = text_of(approval, "body_shown");
-    json_int_t size = json_integer_value(json_object_get(approval, "body_bytes"));
+    json_int_t size = number_of(approval, "body_bytes");
 
     if (strcmp(shown, "refs") == 0)
         buf_add_string(out, "a push: the approval covers these commands, with any pack");
@@ -254,8 +254,7 @@ static bool keep_watching(struct watch *watch, struct err *err)
         clock_sleep_ms(WATCH_INTERVAL_MS);
         bool ok = look(watch, err);
 
-        if (!ok && err->kind != &ERR_NOT_RUNNING && err->kind != &ERR_UNREACHABLE &&
-            err->kind != &ERR_INTERNAL)
+        if (!ok && !api_failure_may_pass(err))
             return false;
         if (!ok && was_reachable)
             print_warning("%s; still watching", err->message);

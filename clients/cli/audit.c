@@ -32,8 +32,8 @@ static void format_who(const json_t *event, struct buf *out)
 static void format_result(const json_t *event, struct buf *out)
 {
     const char *code = text_of(event, "code"), *outcome = text_of(event, "outcome");
-    json_int_t status = json_integer_value(json_object_get(event, "status"));
-    json_int_t masks = json_integer_value(json_object_get(event, "masks"));
+    json_int_t status = number_of(event, "status");
+    json_int_t masks = number_of(event, "masks");
     const json_t *exit_status = json_object_get(event, "exit_status");
 
     if (strcmp(text_of(event, "type"), "response.masked") == 0)
@@ -52,7 +52,7 @@ static void format_result(const json_t *event, struct buf *out)
 static void format_request(const json_t *event, struct buf *out)
 {
     bool plain = strcmp(text_of(event, "scheme"), "http") == 0;
-    json_int_t port = json_integer_value(json_object_get(event, "port"));
+    json_int_t port = number_of(event, "port");
 
     buf_printf(out, "%s %s%s", text_of(event, "method"), plain ? "http://" : "",
                text_of(event, "host"));
@@ -153,9 +153,7 @@ static bool fetch_news(const struct api *api, const json_t *query, json_t **page
     int64_t deadline_ms = 0;
 
     while (!api_call(api, "GET", "/v1/audit/tail", query, page, err)) {
-        bool may_pass = err->kind == &ERR_NOT_RUNNING || err->kind == &ERR_UNREACHABLE ||
-                        err->kind == &ERR_INTERNAL;
-        if (!may_pass || !json_object_get(query, "cursor"))
+        if (!api_failure_may_pass(err) || !json_object_get(query, "cursor"))
             return false;
         if (deadline_ms == 0) {
             print_warning("%s; trying again for a minute", err->message);

@@ -17,11 +17,6 @@ struct exported {
     bool is_provable;
 };
 
-static json_int_t number_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static bool copy_pages(const struct api *api, json_t *query, struct destination *destination,
                        struct exported *out, struct err *err)
 {

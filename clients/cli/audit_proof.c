@@ -23,11 +23,6 @@ static const struct field verdict_fields[] = {
     { "  Signing key", "key_id", NULL }, { 0 },
 };
 
-static json_int_t number_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static struct slice without_space(struct slice text)
 {
     while (text.len > 0 && ascii_in(text.ptr[text.len - 1], " \t\r\n"))

@@ -1,14 +1,10 @@
 /* locum audit report */
 #include "clients/cli/commands.h"
 #include "clients/cli/request.h"
+#include "clients/cli/secret.h"
 #include "clients/cli/trust.h"
 #include "clients/output.h"
 #include "common/clock.h"
-
-static json_int_t number_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 static const json_t *member_of(const json_t *object, const char *outer, const char *inner)
 {
@@ -62,11 +58,6 @@ static void format_in_force(const json_t *span, struct buf *out)
         buf_add_string(out, " until ");
         format_minute(json_object_get(span, "until"), out);
     }
-}
-
-static void format_host(const json_t *host, struct buf *out)
-{
-    buf_add_string(out, text_of(host, "host"));
 }
 
 /* A preset may have a hundred. */

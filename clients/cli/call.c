@@ -228,6 +228,15 @@ const char *call_text(const struct call *call, const char *name)
     return given ? given->text : NULL;
 }
 
+bool call_has(const struct call *call, const char *name, const char *text)
+{
+    for (size_t i = 0; i < call->flag_count; i++) {
+        if (flag_is(&call->flags[i], name) && strcmp(call->flags[i].text, text) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool member_set(json_t *object, const char *key, json_t *value, struct err *err)
 {
     return json_object_set_new(object, key, value) == 0 || fail_memory(err);

@@ -39,6 +39,8 @@ static inline bool flag_is(const struct given_flag *given, const char *name)
 const struct given_flag *call_flag(const struct call *call, const char *name);
 /* Its value, or NULL. */
 const char *call_text(const struct call *call, const char *name);
+/* Whether any use of it has that value. */
+bool call_has(const struct call *call, const char *name, const char *text);
 
 /* The flags that have a key, as an object for the admin API. Caller owns *out. */
 MUST_USE bool call_members(const struct call *call, json_t **out, struct err *err);

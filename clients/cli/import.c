@@ -95,15 +95,6 @@ static bool add_companions(const struct dotenv *source, json_t *known, struct er
     return true;
 }
 
-static bool is_skipped(const struct call *call, const char *name)
-{
-    for (size_t i = 0; i < call->flag_count; i++) {
-        if (flag_is(&call->flags[i], "skip") && strcmp(call->flags[i].text, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* A misspelt --skip would import the very thing that was to be left out. */
 static bool check_skips(const struct call *call, const struct dotenv *source, struct err *err)
 {
@@ -194,7 +185,7 @@ static bool sort_variables(const struct call *call, const struct api *api,
     for (size_t i = 0; i < source->count; i++) {
         const struct dotenv_variable *variable = &source->variables[i];
 
-        if (is_skipped(call, variable->name))
+        if (call_has(call, "skip", variable->name))
             pass_over(variable, "skipped", passed_over);
         else if (!json_object_get(known, variable->name))
             pass_over_unknown(variable, passed_over);

@@ -31,7 +31,7 @@ static void login_free(struct login *login)
 /* At most a day. */
 static int64_t duration_of(const json_t *object, const char *key)
 {
-    json_int_t seconds = json_integer_value(json_object_get(object, key));
+    json_int_t seconds = number_of(object, key);
 
     return seconds > 0 && seconds < DAY_MS / SECOND_MS ? seconds * SECOND_MS : DAY_MS;
 }

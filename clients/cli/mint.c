@@ -146,15 +146,6 @@ static const struct narrowing_flag {
     { "oauth-scope", "scopes", add_word },
 };
 
-static bool is_cleared(const struct call *call, const char *name)
-{
-    for (size_t i = 0; i < call->flag_count; i++) {
-        if (flag_is(&call->flags[i], "clear") && strcmp(call->flags[i].text, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool mint_add_narrowing(const struct call *call, const json_t *before, json_t *request,
                         struct err *err)
 {
@@ -166,7 +157,7 @@ bool mint_add_narrowing(const struct call *call, const json_t *before, json_t *r
         return fail_memory(err);
     for (size_t i = 0; i < COUNT(narrowing_flags); i++) {
         const struct narrowing_flag *flag = &narrowing_flags[i];
-        bool given = call_flag(call, flag->name), cleared = is_cleared(call, flag->name);
+        bool given = call_flag(call, flag->name), cleared = call_has(call, "clear", flag->name);
 
         if (given && cleared)
             return fail(err, &ERR_USAGE, "--%s cannot go with --clear %s", flag->name, flag->name);

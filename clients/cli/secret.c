@@ -14,7 +14,7 @@
 
 #define SECRETS "/v1/secrets"
 
-static void format_host(const json_t *host, struct buf *out)
+void format_host(const json_t *host, struct buf *out)
 {
     buf_add_string(out, text_of(host, "host"));
 }

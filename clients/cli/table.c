@@ -19,6 +19,11 @@ const char *text_of(const json_t *object, const char *key)
     return text ? text : "";
 }
 
+json_int_t number_of(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
 void format_plain(const json_t *value, struct buf *out)
 {
     if (json_is_string(value))

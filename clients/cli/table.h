@@ -30,6 +30,8 @@ void print_fields(const struct field *fields, const json_t *object);
 
 /* The string at key, or "". */
 const char *text_of(const json_t *object, const char *key);
+/* The integer at key, or 0. */
+json_int_t number_of(const json_t *object, const char *key);
 
 void format_plain(const json_t *value, struct buf *out);
 /* An RFC 3339 time, to the second. */

@@ -15,8 +15,8 @@
 
 static void format_budget(const json_t *budget, struct buf *out)
 {
-    long long uses = json_integer_value(json_object_get(budget, "uses"));
-    long long left = json_integer_value(json_object_get(budget, "uses_left"));
+    long long uses = number_of(budget, "uses");
+    long long left = number_of(budget, "uses_left");
     const char *rate = text_of(budget, "rate"), *scope = text_of(budget, "scope");
 
     if (uses)
@@ -209,7 +209,7 @@ static bool revoke_matching(const struct call *call, struct err *err)
     if (printed_as_json(call, answer))
         return true;
 
-    long long count = json_integer_value(json_object_get(answer, "revoked"));
+    long long count = number_of(answer, "revoked");
     if (count == 0)
         print_line("Revoked nothing: no token that could still be used matches.");
     else

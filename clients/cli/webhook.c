@@ -19,7 +19,7 @@ static bool handle_webhook_test(struct call *call, struct err *err)
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
         bool delivered = json_is_true(json_object_get(item, "delivered"));
-        long long waiting = json_integer_value(json_object_get(item, "waiting"));
+        long long waiting = number_of(item, "waiting");
 
         if (!delivered)
             call->exit_status = 1;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/encoding.h"
+#include "clients/text.h"
 #include "common/id.h"
 
 #define TOOL_MAX_PARAMETERS 7
@@ -151,16 +151,6 @@ static bool call_api(const struct mcp_tool *tool, const json_t *arguments,
                          strcmp(tool->method, "POST") == 0 ? arguments : NULL, answer, err);
 }
 
-static void add_valid_utf8(struct slice text, struct buf *out)
-{
-    while (text.len) {
-        size_t len = utf8_char_len(text);
-
-        buf_add(out, len ? slice_head(text, len) : S("?"));
-        text = slice_skip(text, len ? len : 1);
-    }
-}
-
 json_t *mcp_tool_call(const struct mcp_tool *tool, const json_t *arguments,
                       const struct mcp_backend *backend)
 {
@@ -173,9 +163,9 @@ json_t *mcp_tool_call(const struct mcp_tool *tool, const json_t *arguments,
         json_write(answer, &text);
     } else {
         /* Either may have been cut within a character. */
-        add_valid_utf8(slice_of(err.message), &text);
+        text_make_valid(slice_of(err.message), &text);
         buf_add_string(&text, err.hint[0] ? ". " : "");
-        add_valid_utf8(slice_of(err.hint), &text);
+        text_make_valid(slice_of(err.hint), &text);
     }
     return json_pack("{s[{ss ss}] sO* sb}", "content", "type", "text", "text", buf_string(&text),
                      "structuredContent", ok ? answer : NULL, "isError", !ok);

@@ -24,12 +24,6 @@ static bool wait_for(struct renewal *renewal, int64_t ms)
     return !renewal->stopping;
 }
 
-static bool may_pass(const struct err *err)
-{
-    return err->kind == &ERR_NOT_RUNNING || err->kind == &ERR_UNREACHABLE ||
-           err->kind == &ERR_INTERNAL;
-}
-
 /* Leaves ttl_ms as it is if token has none. */
 static bool read_ttl(struct renewal *renewal, const json_t *token, struct err *err)
 {
@@ -69,7 +63,7 @@ static void *keep_alive(void *argument)
 
         if (renewal->stopping)
             break;
-        if (!renewed && !may_pass(&err)) {
+        if (!renewed && !api_failure_may_pass(&err)) {
             print_warning("token %s can no longer be renewed: %s", renewal->token_id, err.message);
             renewal->lost = true;
             break;

@@ -42,7 +42,7 @@ struct sandbox_command {
 struct sandbox_outcome {
     int exit_status; /* as a shell would report it */
     bool timed_out, out_of_memory;
-    uint64_t wall_ms, cpu_ms, peak_memory_bytes;
+    uint64_t cpu_ms, peak_memory_bytes;
 };
 
 struct sandbox;

@@ -10,7 +10,6 @@
 #include "clients/sandbox/bubblewrap.h"
 #include "clients/sandbox/publish.h"
 #include "clients/sandbox/terminal.h"
-#include "common/clock.h"
 
 struct sandbox {
     struct namespaces namespaces;
@@ -20,7 +19,6 @@ struct sandbox {
     struct terminal terminal;
     int signals;
     bool suspend_asked; /* we got SIGTSTP, and stop when the command has */
-    int64_t started_ms;
 };
 
 bool sandbox_create(const struct sandbox_network *network, struct sandbox **out, struct err *err)
@@ -83,7 +81,7 @@ static bool send_plan(struct sandbox *sandbox, const struct sandbox_command *com
            fail_errno(err, "cannot give the sandbox its command");
 }
 
-/* All but the last word, which starts the command. */
+/* All but MESSAGE_GO, which starts the command. */
 static bool arm(struct sandbox *sandbox, const struct sandbox_command *command,
                 const sigset_t *mask, struct err *err)
 {
@@ -98,9 +96,8 @@ static bool arm(struct sandbox *sandbox, const struct sandbox_command *command,
             terminal_attach(&sandbox->terminal, descriptors_take(&master, 0), err));
 }
 
-static bool say_go(struct sandbox *sandbox, struct err *err)
+static bool say_go(const struct sandbox *sandbox, struct err *err)
 {
-    sandbox->started_ms = clock_steady_ms();
     return channel_say(sandbox->bubblewrap.channel, MESSAGE_GO, NULL) ||
            fail_errno(err, "cannot start the command");
 }
@@ -231,7 +228,6 @@ bool sandbox_wait(struct sandbox *sandbox, struct sandbox_outcome *out, struct e
 
     /* With no report, init itself was killed, and the command with it. */
     *out = (struct sandbox_outcome){ .exit_status = EXIT_SIGNAL_BASE + SIGKILL };
-    out->wall_ms = (uint64_t)(clock_steady_ms() - sandbox->started_ms);
     if (report.type == MESSAGE_ENDED) {
         out->timed_out = report.ending.timed_out;
         out->exit_status = out->timed_out ? SANDBOX_EXIT_TIMEOUT : report.ending.exit_status;
