@@ -1,5 +1,7 @@
 #include "broker/review/activity.h"
 
+#include <stdio.h>
+
 #include "broker/document.h"
 #include "common/clock.h"
 #include "common/json_memory.h"
@@ -85,6 +87,25 @@ static bool note_use(struct activity *activity, const struct holder *holder,
            usage_note_request(&activity->usage, holder, &use, err);
 }
 
+static void note_unreadable(struct activity *activity, struct slice token_id)
+{
+    if (!activity->unreadable_id[0])
+        snprintf(activity->unreadable_id, ID_SIZE, "%.*s", SLICE_ARG(token_id));
+}
+
+/* A record can arrive after its token was pruned. That token had ended by the cut, so it was
+ * allowed nothing later. */
+static bool token_may_be_pruned(const struct period *period, const struct members *request,
+                                bool allowed)
+{
+    int64_t time_ms = 0;
+    struct err ignored;
+
+    return period->pruned_until_ms > 0 &&
+           (!allowed || (time_parse(inside(request->time), &time_ms, &ignored) &&
+                         time_ms <= period->pruned_until_ms));
+}
+
 static bool count_request(struct activity *activity, struct store_txn *txn,
                           const struct members *request, struct err *err)
 {
@@ -95,6 +116,9 @@ static bool count_request(struct activity *activity, struct store_txn *txn,
         !(holders_find(&activity->holders, txn, inside(request->token_id), &holder, err) &&
           holders_count_request(&activity->holders, holder, allowed, request->scope, err)))
         return false;
+    if (holder && (holder->is_damaged ||
+                   (holder->is_gone && !token_may_be_pruned(activity->period, request, allowed))))
+        note_unreadable(activity, inside(request->token_id));
 
     struct slice actor = holder ? holder->actor : S("");
     if (!allowed) {
@@ -113,6 +137,8 @@ static bool count_token(struct activity *activity, struct store_txn *txn, struct
 
     if (!holders_find(&activity->holders, txn, id, &holder, err))
         return false;
+    if (holder->is_gone || holder->is_damaged)
+        note_unreadable(activity, id);
     usage_note_token(&activity->usage, holder);
     return holders_count_token(&activity->holders, holder, count, err);
 }
@@ -147,9 +173,9 @@ static bool count_event(void *context, struct store_txn *txn, struct slice line,
     return !slice_take_prefix(&type, S("approval.")) || count_approval(activity, type, &event, err);
 }
 
-static bool count_carried_over(struct activity *activity, const struct period *period,
-                               struct err *err)
+static bool count_carried_over(struct activity *activity, struct err *err)
 {
+    const struct period *period = activity->period;
     struct held_cursor cursor = { 0 };
 
     for (;;) {
@@ -176,6 +202,7 @@ bool activity_read(const struct period *period, struct history *history, struct 
     struct audit_query won = all;
 
     *out = (struct activity){
+        .period = period,
         .requests = { .key_names = REQUEST_KEYS, .count_names = ALLOWED },
         .refused_requests = { .key_names = REFUSED_REQUEST_KEYS, .count_names = REFUSED },
         .refused_tokens = { .key_names = REFUSED_TOKEN_KEYS, .count_names = REFUSED },
@@ -185,7 +212,7 @@ bool activity_read(const struct period *period, struct history *history, struct 
     holders_init(&out->holders);
     return usage_init(&out->usage, history, err) &&
            period_scan_events(period, won, usage_note_won, &out->usage, err) &&
-           count_carried_over(out, period, err) && period_scan(period, all, count_event, out, err);
+           count_carried_over(out, err) && period_scan(period, all, count_event, out, err);
 }
 
 void activity_free(struct activity *activity)

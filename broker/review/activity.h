@@ -3,6 +3,8 @@
 #include "broker/review/usage.h"
 
 struct activity {
+    const struct period *period; /* borrowed */
+    char unreadable_id[ID_SIZE]; /* of the first token that should have a row to read, or empty */
     struct holders holders;
     struct usage usage;
     struct tally requests, refused_requests, refused_tokens, approvals;

@@ -127,9 +127,9 @@ static bool load(struct holders *holders, struct store_txn *txn, const char *id,
         !store_token_ancestors(txn, token, &ancestors, err)) {
         if (err->kind != &ERR_NOT_FOUND && err->kind != &ERR_STORE_DAMAGED)
             return false;
+        out->is_gone = !token && err->kind == &ERR_NOT_FOUND;
+        out->is_damaged = !out->is_gone;
         json_release(&token);
-        if (!holders->unreadable_id[0])
-            memcpy(holders->unreadable_id, id, ID_SIZE);
     }
     return describe(holders, token, ancestors, out) || fail_memory(err);
 }

@@ -23,11 +23,11 @@ enum grouping {
     GROUPING_COUNT,
 };
 
-/* Of a token whose row cannot be read, all but rows is empty. */
+/* Of a token whose row is gone or damaged, only that and its rows are known. */
 struct holder {
     struct slice actor, scopes; /* JSON text */
     struct tally_row *rows[BY_SCOPE];
-    bool is_child;
+    bool is_gone, is_damaged, is_child;
     /* Of its family's first token: */
     const char *identity_id; /* NULL for the daemon's own user */
     const char **scope_ids;
@@ -37,7 +37,6 @@ struct holder {
 
 struct holders {
     struct tally tallies[GROUPING_COUNT];
-    char unreadable_id[ID_SIZE]; /* of the first token that could not be read, or empty */
     struct map by_id;
     struct arena arena;
     size_t size;

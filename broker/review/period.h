@@ -8,6 +8,7 @@ struct period {
     struct store *store;
     int64_t since_ms, until_ms; /* since <= time < until */
     int64_t last_seq;           /* later events are left out, so that all parts agree */
+    int64_t pruned_until_ms;    /* 0 if the log has never been pruned */
 };
 
 /* Whether from_ms <= time < until_ms meets the period. What began and ended in one millisecond of

@@ -74,16 +74,36 @@ static bool note_restore(const struct gaps *gaps, const json_t *event, struct er
                    err);
 }
 
-static bool note_rewind(void *context, json_t *event, struct err *err)
+static bool note_rewind(const struct gaps *gaps, const json_t *event, struct err *err)
 {
     if (time_at(event, "time") == TIME_NEVER)
         return true;
     if (slice_is(json_slice(json_object_get(event, "type")), "store.restored"))
-        return note_restore(context, event, err);
-    return add_gap(context, "broken", TIME_NEVER, time_at(event, "time") + 1,
+        return note_restore(gaps, event, err);
+    return add_gap(gaps, "broken", TIME_NEVER, time_at(event, "time") + 1,
                    json_string("The log was changed outside Locum, so events may be missing or "
                                "false. 'locum audit verify' names the first."),
                    err);
+}
+
+static bool keep_event(void *events, json_t *event, struct err *err)
+{
+    return json_array_append(events, event) == 0 || fail_memory(err);
+}
+
+/* After the scan, since a restore takes another search, and no reader may wait for a second. */
+static bool note_rewinds(const struct gaps *gaps, struct err *err)
+{
+    const struct audit_query rewinds = { .types = KEYS("store.restored", "audit.broken") };
+    OWNED(json_release) json_t *events = json_array();
+
+    if (!period_scan_events(gaps->period, rewinds, keep_event, events, err))
+        return false;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        if (!note_rewind(gaps, json_array_get(events, i), err))
+            return false;
+    }
+    return true;
 }
 
 static bool note_first(void *seq, struct slice line, struct err *err)
@@ -113,7 +133,6 @@ static bool write_gaps(const struct period *period, const struct audit_anchor *a
                        const char *unreadable_id, json_t *report, struct err *err)
 {
     struct gaps gaps = { period, json_array() };
-    const struct audit_query rewinds = { .types = KEYS("store.restored", "audit.broken") };
 
     if (!document_set(report, "gaps", gaps.items, err))
         return false;
@@ -130,8 +149,7 @@ static bool write_gaps(const struct period *period, const struct audit_anchor *a
                               unreadable_id),
                  err))
         return false;
-    return note_missing_start(&gaps, anchor, err) &&
-           period_scan_events(period, rewinds, note_rewind, &gaps, err);
+    return note_missing_start(&gaps, anchor, err) && note_rewinds(&gaps, err);
 }
 
 static bool write_rotation(const struct review_options *options, const struct spans *secrets,
@@ -172,7 +190,8 @@ bool review_make(struct store *store, const struct review_options *options, json
         return false;
 
     const struct period period = { store, options->since_ms, options->until_ms,
-                                   document_int(extent.last_event, "seq") };
+                                   document_int(extent.last_event, "seq"),
+                                   extent.anchor.seq > 0 ? extent.anchor.until_ms : 0 };
     /* clang-format off */
     *out = json_pack("{so so s{sI sI}}",
         "since", time_to_json(period.since_ms),
@@ -182,7 +201,7 @@ bool review_make(struct store *store, const struct review_options *options, json
     /* clang-format on */
     return history_replay(&period, extent.carried, &history, err) &&
            activity_read(&period, &history, &activity, err) &&
-           write_gaps(&period, &extent.anchor, activity.holders.unreadable_id, *out, err) &&
+           write_gaps(&period, &extent.anchor, activity.unreadable_id, *out, err) &&
            history_write(&history, *out, err) &&
            activity_write(&activity, options->limit, *out, err) &&
            write_rotation(options, &history.secrets, *out, err) &&

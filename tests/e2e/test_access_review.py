@@ -12,6 +12,7 @@ from contract import add_identity, checked, refused
 from harness import Token, fresh_secret, wait_until
 from harness.clock import Clock
 from harness.issuer import Issuer
+from harness.stand_in import StandIn, batch_of, enrol
 from test_agent_api import ok
 
 DAY = 24 * 3600
@@ -355,6 +356,26 @@ def test_pruning_is_a_gap_and_leaves_later_periods_as_they_were(firm, locum):
     (gap,) = firm.report()["gaps"]
     assert (gap["kind"], gap["from"]) == ("pruned", None) and gap["until"] <= cut
     assert firm.report(since=gap["until"])["gaps"] == []
+
+
+def test_a_late_record_of_a_pruned_token_is_no_sign_of_damage(locum):
+    key = enrol(locum)
+    firm = Firm(locum)
+    injector = StandIn(locum, key)
+    token = locum.issue("read")
+    while_live = time.time()
+    locum.revoke(token)
+    assert locum.api("POST", "/v1/audit/prune", {"before": firm.mark()})["tokens"] == 1
+
+    def gaps_after(number, seconds, code=""):
+        batch = batch_of(number, "/a", int(seconds * 1000), token.id, code)
+        assert injector.post("records?spool=a", batch)[0] == 200
+        return [gap["kind"] for gap in firm.report()["gaps"]]
+
+    assert gaps_after(1, while_live) == ["pruned"]
+    assert gaps_after(2, time.time(), "token_revoked") == ["pruned"]
+    assert rows(firm.report()["tokens"]["by_actor"], "actor", *COUNTS) == [(None, 0, 0, 1, 1)]
+    assert gaps_after(3, time.time()) == ["pruned", "unreadable_tokens"]
 
 
 def test_tampering_is_a_gap(firm, locum):

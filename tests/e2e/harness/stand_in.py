@@ -25,10 +25,14 @@ def enrol(locum: Locum, name: str = "edge", scopes: Sequence[str] = ()) -> str:
     return key
 
 
-def batch_of(number: int, path: str, time_ms: int = 1_700_000_000_000) -> bytes:
-    """One record of a complete request."""
-    record = struct.pack("<BBBHIQQQ24sQIIH", 1, 1, 1, 200, 0, 0, 0, 0, b"", time_ms, 0, 0, 443)
-    for text in ("req_1", *[""] * 7, "GET", "https", "api.test", path, ""):
+def batch_of(
+    number: int, path: str, time_ms: int = 1_700_000_000_000, token_id: str = "", code: str = ""
+) -> bytes:
+    """One record of a request: complete, or refused with that code."""
+    result = (2, 0, 401) if code else (1, 1, 200)
+    record = struct.pack("<BBBHIQQQ24s", 1, *result, 0, 0, 0, 0, code.encode())
+    record += struct.pack("<QIIH", time_ms, 0, 0, 443)
+    for text in ("req_1", token_id, *[""] * 6, "GET", "https", "api.test", path, ""):
         record += struct.pack("<H", len(text)) + text.encode()
     return struct.pack("<QI", number, len(record)) + record
 
