@@ -37,6 +37,9 @@ struct api {
 MUST_USE bool api_open(struct api *out, struct err *err);
 void api_close(struct api *api);
 
+/* Whether api_open would read the key from a pipe, which gives it only once, and may wait. */
+bool api_key_is_piped(void);
+
 /* Makes every later api_open use that file, unless path is NULL. Call it before any thread starts.
  */
 MUST_USE bool api_use_oidc_token(const char *path, struct err *err);

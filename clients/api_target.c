@@ -2,6 +2,7 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "clients/api.h"
@@ -108,9 +109,22 @@ static bool read_key(struct api *api, const struct key_file *kind, struct err *e
     return api->key || fail_memory(err);
 }
 
+static const struct key_file *chosen_key_file(void)
+{
+    return variable(OIDC_TOKEN.variable) ? &OIDC_TOKEN : &IDENTITY_KEY;
+}
+
+bool api_key_is_piped(void)
+{
+    const char *path = variable(chosen_key_file()->variable);
+    struct stat status;
+
+    return path && stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
 bool api_open(struct api *out, struct err *err)
 {
-    const struct key_file *kind = variable(OIDC_TOKEN.variable) ? &OIDC_TOKEN : &IDENTITY_KEY;
+    const struct key_file *kind = chosen_key_file();
     const char *url = variable("LOCUM_URL"), *key_file = variable(kind->variable);
 
     *out = (struct api){ .timeout_ms = CALL_TIMEOUT_MS };

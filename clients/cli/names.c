@@ -117,7 +117,7 @@ json_t *names_fetch(const struct name_kind *kind)
     OWNED(json_release) json_t *caller = NULL;
     struct err ignored;
 
-    if (!api_open(&api, &ignored))
+    if (api_key_is_piped() || !api_open(&api, &ignored))
         return NULL;
     api.timeout_ms = CALL_TIMEOUT_MS;
     if (kind == &SCOPES && api.url) {

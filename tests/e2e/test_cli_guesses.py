@@ -1,6 +1,7 @@
 """'Did you mean', for commands, flags and names."""
 
 import json
+import os
 
 import pytest
 from contract import add_identity
@@ -89,3 +90,12 @@ def test_a_caller_gets_guesses_only_from_what_it_may_list(home):
         assert "Did you mean" not in hint(home, line, env=agent)
     assert home.cli("token", "list", "--scope", "payrol", env=agent).stderr == ""
     assert "Did you mean 'payroll'?" in hint(home, "scope show payrol", env=auditor)
+
+
+def test_a_key_from_a_named_pipe_is_not_waited_for_again(home):
+    os.mkfifo(home.work / "pipe")
+    (home.work / "piped.key").write_text(add_identity(home, "piped", "auditor"))
+    env = {"LOCUM_URL": home.status()["api_url"], "LOCUM_KEY_FILE": "pipe"}
+    script = "cat piped.key >pipe & exec locum scope show payrol"
+    result = home.run("sh", "-c", script, env=env, check=False)
+    assert result.returncode == 1 and "there is no scope 'payrol'" in result.stderr
