@@ -2,13 +2,10 @@
 
 #include "common/word.h"
 
-static size_t find_word(struct slice text, const struct word_filter *filter)
+static size_t find_window(struct slice text, const struct sieve *sieve)
 {
-    uint64_t word = 0;
-
-    for (size_t at = 0; at + sizeof(word) <= text.len; at += sizeof(word)) {
-        memcpy(&word, text.ptr + at, sizeof(word));
-        if (word_filter_passes(filter, word))
+    for (size_t at = 0; at + WINDOW_MAX_LEN <= text.len; at += WORD_SIZE) {
+        if (sieve_passes(sieve, window_fold(text.ptr + at, WINDOW_MAX_LEN)))
             return at;
     }
     return text.len;
@@ -49,7 +46,7 @@ static size_t find_in_json(struct slice text, const struct ascii_set *initials, 
     return text.len;
 }
 
-const struct kernels portable_kernels = { "portable", find_word, find_in_json };
+const struct kernels portable_kernels = { "portable", find_window, find_in_json };
 
 const struct kernels *fastest_kernels(void)
 {

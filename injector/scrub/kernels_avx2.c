@@ -51,42 +51,49 @@ AVX2 static size_t find_in_json(struct slice text, const struct ascii_set *initi
     return find_in_json_by_blocks(text, initials, in_string, equal, within);
 }
 
-/* Of four words. The product is put together from those of the halves, which is all AVX2 has. */
-AVX2 INLINED __m256i filter_bits(__m256i words, uint64_t multiplier)
+AVX2 INLINED __m256i rotated(const uint8_t *words, int bits)
 {
+    return _mm256_or_si256(_mm256_slli_epi64(load(words), bits),
+                           _mm256_srli_epi64(load(words), 64 - bits));
+}
+
+/* Of four windows, each in the low half of a word. The product is put together from those of the
+ * halves, which is all AVX2 has. */
+AVX2 INLINED __m256i prints_of(const uint8_t *half, uint64_t multiplier)
+{
+    __m256i folds = _mm256_xor_si256(
+        load(half), _mm256_xor_si256(rotated(half + WORD_SIZE, FOLD_MIDDLE_BITS),
+                                     rotated(half + 2 * WORD_SIZE, FOLD_LAST_BITS)));
     __m256i low = _mm256_set1_epi64x((long long)(multiplier & UINT32_MAX));
     __m256i high = _mm256_set1_epi64x((long long)(multiplier >> 32));
-    __m256i crossed = _mm256_add_epi64(_mm256_mul_epu32(words, high),
-                                       _mm256_mul_epu32(_mm256_srli_epi64(words, 32), low));
-    __m256i product =
-        _mm256_add_epi64(_mm256_mul_epu32(words, low), _mm256_slli_epi64(crossed, 32));
+    __m256i crossed = _mm256_add_epi64(_mm256_mul_epu32(folds, high),
+                                       _mm256_mul_epu32(_mm256_srli_epi64(folds, 32), low));
 
-    return _mm256_srli_epi64(product, 64 - WORD_FILTER_BITS);
+    return _mm256_add_epi64(_mm256_srli_epi64(_mm256_mul_epu32(folds, low), 32), crossed);
 }
 
-AVX2 INLINED bool any_word_passes(const uint8_t *block, const struct word_filter *filter)
+AVX2 INLINED bool any_window_passes(const uint8_t *block, const struct sieve *sieve)
 {
-    __m256i first = filter_bits(load(block), filter->multiplier);
-    __m256i second = filter_bits(load(block + HALF), filter->multiplier);
-    __m256i bits = _mm256_or_si256(first, _mm256_slli_epi64(second, 32));
-    __m256i rows = _mm256_i32gather_epi32((const int *)filter->bits, _mm256_srli_epi32(bits, 5), 4);
+    __m256i second = _mm256_slli_epi64(prints_of(block + HALF, sieve->multiplier), 32);
+    __m256i prints = _mm256_blend_epi32(prints_of(block, sieve->multiplier), second, 0xAA);
+    __m256i slots = _mm256_srli_epi32(prints, 32 - SIEVE_BITS);
+    __m256i held = _mm256_i32gather_epi32((const int *)sieve->prints, slots, 4);
 
-    rows = _mm256_srlv_epi32(rows, _mm256_and_si256(bits, _mm256_set1_epi32(31)));
-    return !_mm256_testz_si256(rows, _mm256_set1_epi32(1));
+    return _mm256_movemask_epi8(_mm256_cmpeq_epi32(held, prints)) != 0;
 }
 
-AVX2 static size_t find_word(struct slice text, const struct word_filter *filter)
+AVX2 static size_t find_window(struct slice text, const struct sieve *sieve)
 {
     size_t at = 0;
 
-    while (text.len - at >= BLOCK_SIZE && !any_word_passes(text.ptr + at, filter))
+    while (text.len - at >= BLOCK_WINDOWS_LEN && !any_window_passes(text.ptr + at, sieve))
         at += BLOCK_SIZE;
-    return at + portable_kernels.find_word(slice_skip(text, at), filter);
+    return at + portable_kernels.find_window(slice_skip(text, at), sieve);
 }
 
 const struct kernels *avx2_kernels(void)
 {
-    static const struct kernels kernels = { "AVX2", find_word, find_in_json };
+    static const struct kernels kernels = { "AVX2", find_window, find_in_json };
 
     return __builtin_cpu_supports("avx2") ? &kernels : NULL;
 }

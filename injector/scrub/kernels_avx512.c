@@ -31,38 +31,40 @@ AVX512 static size_t find_in_json(struct slice text, const struct ascii_set *ini
     return find_in_json_by_blocks(text, initials, in_string, equal, within);
 }
 
-/* A bit for each of the block's eight words. Multiplying them by halves is the quicker way. */
-AVX512 INLINED uint8_t words_that_pass(const uint8_t *block, const struct word_filter *filter)
+/* A bit for each of the block's eight windows. Multiplying by halves is the quicker way. */
+AVX512 INLINED uint8_t windows_that_pass(const uint8_t *block, const struct sieve *sieve)
 {
-    __m512i words = _mm512_loadu_si512(block);
-    __m512i low = _mm512_set1_epi64((long long)filter->multiplier);
+    __m512i middles = _mm512_rol_epi64(_mm512_loadu_si512(block + WORD_SIZE), FOLD_MIDDLE_BITS);
+    __m512i lasts = _mm512_rol_epi64(_mm512_loadu_si512(block + 2 * WORD_SIZE), FOLD_LAST_BITS);
+    __m512i folds = _mm512_xor_si512(_mm512_loadu_si512(block), _mm512_xor_si512(middles, lasts));
+    __m512i low = _mm512_set1_epi64((long long)sieve->multiplier);
     __m512i high = _mm512_srli_epi64(low, 32);
-    __m512i crossed = _mm512_add_epi64(_mm512_mul_epu32(words, high),
-                                       _mm512_mul_epu32(_mm512_srli_epi64(words, 32), low));
-    __m512i products =
-        _mm512_add_epi64(_mm512_mul_epu32(words, low), _mm512_slli_epi64(crossed, 32));
-    __m256i bits = _mm512_cvtepi64_epi32(_mm512_srli_epi64(products, 64 - WORD_FILTER_BITS));
-    __m256i rows = _mm256_i32gather_epi32((const int *)filter->bits, _mm256_srli_epi32(bits, 5), 4);
+    __m512i crossed = _mm512_add_epi64(_mm512_mul_epu32(folds, high),
+                                       _mm512_mul_epu32(_mm512_srli_epi64(folds, 32), low));
+    __m256i prints = _mm512_cvtepi64_epi32(
+        _mm512_add_epi64(_mm512_srli_epi64(_mm512_mul_epu32(folds, low), 32), crossed));
+    __m256i slots = _mm256_srli_epi32(prints, 32 - SIEVE_BITS);
 
-    return _mm256_test_epi32_mask(_mm256_rorv_epi32(rows, bits), _mm256_set1_epi32(1));
+    return _mm256_cmpeq_epi32_mask(_mm256_i32gather_epi32((const int *)sieve->prints, slots, 4),
+                                   prints);
 }
 
-AVX512 static size_t find_word(struct slice text, const struct word_filter *filter)
+AVX512 static size_t find_window(struct slice text, const struct sieve *sieve)
 {
     size_t at = 0;
 
-    for (; text.len - at >= BLOCK_SIZE; at += BLOCK_SIZE) {
-        uint8_t passed = words_that_pass(text.ptr + at, filter);
+    for (; text.len - at >= BLOCK_WINDOWS_LEN; at += BLOCK_SIZE) {
+        uint8_t passed = windows_that_pass(text.ptr + at, sieve);
         if (passed)
-            return at + sizeof(uint64_t) * lowest_bit(passed);
+            return at + WORD_SIZE * lowest_bit(passed);
     }
-    return at + portable_kernels.find_word(slice_skip(text, at), filter);
+    return at + portable_kernels.find_window(slice_skip(text, at), sieve);
 }
 
 /* VBMI2 is not used. It marks the processors that do not slow their clock for the rest. */
 const struct kernels *avx512_kernels(void)
 {
-    static const struct kernels kernels = { "AVX-512", find_word, find_in_json };
+    static const struct kernels kernels = { "AVX-512", find_window, find_in_json };
 
     return __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bw") &&
                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&

@@ -6,6 +6,8 @@
 #include "injector/scrub/kernels.h"
 
 #define BLOCK_SIZE 64
+/* What the windows that begin in a block cover. */
+#define BLOCK_WINDOWS_LEN (BLOCK_SIZE - WORD_SIZE + WINDOW_MAX_LEN)
 #define INLINED static inline __attribute__((always_inline))
 
 typedef uint64_t bits_equal_to(const uint8_t *block, uint8_t one, uint8_t other);

@@ -51,15 +51,15 @@ static size_t find_in_json(struct slice text, const struct ascii_set *initials, 
     return find_in_json_by_blocks(text, initials, in_string, equal, within);
 }
 
-/* NEON cannot gather from a table of the filter's size. */
-static size_t find_word(struct slice text, const struct word_filter *filter)
+/* NEON cannot gather from a table of the sieve's size. */
+static size_t find_window(struct slice text, const struct sieve *sieve)
 {
-    return portable_kernels.find_word(text, filter);
+    return portable_kernels.find_window(text, sieve);
 }
 
 const struct kernels *neon_kernels(void)
 {
-    static const struct kernels kernels = { "NEON", find_word, find_in_json };
+    static const struct kernels kernels = { "NEON", find_window, find_in_json };
 
     return &kernels;
 }

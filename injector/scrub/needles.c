@@ -6,35 +6,38 @@
 
 #include "common/arena.h"
 #include "common/encoding.h"
-#include "common/word.h"
 #include "injector/scrub/kernels.h"
 
 #define FORMS_PER_VALUE 10
-/* A longer one would reach back to a key's well-known prefix, and give guesses a place to start. */
-#define MAX_STRIDE WORD_SIZE
 
 struct needle {
     struct slice text;
+    size_t tail_len; /* its windows lie in so many of its last bytes */
     /* In base64, a character at either end may hold a few bits of the value among others. */
     bool shares_before, shares_after;
 };
 
-/* A word from the end of a needle. With one at each of `stride` offsets in a row, it is enough to
- * look at every stride-th position of a text. */
+/* Where a window lies in a needle. It is near the end, away from a key's well-known prefix. */
 struct anchor {
-    uint64_t word;
     const struct needle *needle;
     size_t offset;
 };
 
+/* One reading of a text. Each of its needles has windows at `stride` offsets in a row, so it is
+ * enough to look at every stride-th position. */
+struct pass {
+    struct pass *next;
+    size_t window_len, stride, count;
+    struct sieve sieve;
+    uint64_t folds[SIEVE_CAPACITY];
+    struct anchor anchors[SIEVE_CAPACITY];
+};
+
 struct needles {
     struct needle *items;
-    struct anchor *anchors;
-    size_t count, anchor_count, shortest, longest_value;
+    struct pass *passes;
+    size_t count, shortest, longest_value;
     enum alphabet alphabet;
-    size_t word_len, stride;
-    uint64_t word_mask;
-    struct word_filter filter;
     const struct kernels *kernels;
     struct arena arena;
 };
@@ -83,25 +86,19 @@ void marks_add(struct marks *marks, size_t start, size_t end)
 
 /* Searching. */
 
-static uint64_t word_at(const struct needles *needles, struct slice text, size_t at)
-{
-    uint64_t word = 0;
-
-    memcpy(&word, text.ptr + at, size_min(WORD_SIZE, text.len - at));
-    return word & needles->word_mask;
-}
-
 static bool is_base64(uint8_t c)
 {
     return ascii_is_alnum(c) || ascii_in(c, "+/-_");
 }
 
-static void check_position(const struct needles *needles, struct slice text, size_t at,
-                           uint64_t word, struct marks *marks)
+static void check_position(const struct pass *pass, struct slice text, size_t at,
+                           struct marks *marks)
 {
-    for (size_t i = 0; i < needles->anchor_count; i++) {
-        const struct anchor *anchor = &needles->anchors[i];
-        if (anchor->word != word || at < anchor->offset)
+    uint64_t fold = window_fold(text.ptr + at, pass->window_len);
+
+    for (size_t i = 0; i < pass->count; i++) {
+        const struct anchor *anchor = &pass->anchors[i];
+        if (pass->folds[i] != fold || at < anchor->offset)
             continue;
 
         const struct needle *needle = anchor->needle;
@@ -116,42 +113,32 @@ static void check_position(const struct needles *needles, struct slice text, siz
     }
 }
 
-/* Every word of the text in turn, which suits all but the shortest values. */
-static void mark_by_words(const struct needles *needles, struct slice text, struct marks *marks)
+/* The offset of the first window that passes, or text.len. */
+static size_t find_window(const struct needles *needles, const struct pass *pass, struct slice text)
 {
-    for (size_t at = 0;; at += WORD_SIZE) {
-        at += needles->kernels->find_word(slice_skip(text, at), &needles->filter);
-        if (at >= text.len)
-            return;
-        check_position(needles, text, at, word_at(needles, text, at), marks);
+    if (pass->stride == WORD_SIZE)
+        return needles->kernels->find_window(text, &pass->sieve);
+    for (size_t at = 0; at + pass->window_len <= text.len; at += pass->stride) {
+        if (sieve_passes(&pass->sieve, window_fold(text.ptr + at, pass->window_len)))
+            return at;
     }
+    return text.len;
 }
 
-static void mark_by_strides(const struct needles *needles, struct slice text, struct marks *marks)
+size_t needles_mark(const struct needles *needles, struct slice text, struct marks *marks)
 {
-    const size_t stride = needles->stride;
-    const uint64_t word_mask = needles->word_mask;
-    size_t at = 0;
+    size_t closer_looks = 0;
 
-    for (; at + WORD_SIZE <= text.len; at += stride) {
-        uint64_t word = 0;
-
-        memcpy(&word, text.ptr + at, WORD_SIZE);
-        if (__builtin_expect(word_filter_passes(&needles->filter, word & word_mask), 0))
-            check_position(needles, text, at, word & word_mask, marks);
-    }
-    for (; at + needles->word_len <= text.len; at += stride)
-        check_position(needles, text, at, word_at(needles, text, at), marks);
-}
-
-void needles_mark(const struct needles *needles, struct slice text, struct marks *marks)
-{
     if (text.len < needles->shortest)
-        return;
-    if (needles->stride == WORD_SIZE)
-        mark_by_words(needles, text, marks);
-    else
-        mark_by_strides(needles, text, marks);
+        return 0;
+    for (const struct pass *pass = needles->passes; pass; pass = pass->next) {
+        for (size_t at = 0; (at += find_window(needles, pass, slice_skip(text, at))) < text.len;
+             at += pass->stride) {
+            check_position(pass, text, at, marks);
+            closer_looks++;
+        }
+    }
+    return closer_looks;
 }
 
 /* Making them. */
@@ -191,6 +178,7 @@ static bool add_base64(struct needles *needles, struct slice value, size_t skew)
 
     struct needle needle = {
         .text = slice_skip(slice_head(buf_slice(&text), bits / 6), first),
+        .tail_len = value.len, /* so that it shares a pass with the plain form */
         .shares_before = skew != 0,
         .shares_after = bits % 6 != 0,
     };
@@ -207,7 +195,8 @@ static bool add_text(struct needles *needles, const struct buf *text)
 {
     if (!buf_ok(text))
         return false;
-    return !text->ptr || add_needle(needles, (struct needle){ .text = buf_slice(text) });
+    return !text->ptr ||
+           add_needle(needles, (struct needle){ .text = buf_slice(text), .tail_len = text->len });
 }
 
 static bool add_forms(struct needles *needles, struct slice value)
@@ -224,26 +213,40 @@ static bool add_forms(struct needles *needles, struct slice value)
            add_base64(needles, value, 1) && add_base64(needles, value, 2);
 }
 
-static bool add_anchors(struct needles *needles)
+static struct pass *pass_with_room(struct needles *needles, size_t window_len, size_t stride)
 {
-    needles->word_len = size_min(needles->shortest, WORD_SIZE);
-    needles->stride = size_min(needles->shortest - needles->word_len + 1, MAX_STRIDE);
-    memset(&needles->word_mask, 0xFF, needles->word_len);
-    randombytes_buf(&needles->filter.multiplier, sizeof(needles->filter.multiplier));
-    needles->filter.multiplier |= 1;
-    needles->kernels = fastest_kernels();
+    struct pass *pass = needles->passes;
 
-    needles->anchors =
-        arena_alloc(&needles->arena, needles->count * needles->stride, sizeof(struct anchor));
-    for (size_t i = 0; needles->anchors && i < needles->count * needles->stride; i++) {
-        const struct needle *needle = &needles->items[i / needles->stride];
-        size_t offset = needle->text.len - needles->word_len - i % needles->stride;
-        uint64_t word = word_at(needles, needle->text, offset);
-
-        needles->anchors[needles->anchor_count++] = (struct anchor){ word, needle, offset };
-        word_filter_add(&needles->filter, word);
+    for (; pass; pass = pass->next) {
+        if (pass->window_len == window_len && pass->stride == stride &&
+            pass->count + stride <= SIEVE_CAPACITY)
+            return pass;
     }
-    return needles->anchors != NULL;
+    pass = arena_alloc(&needles->arena, 1, sizeof(*pass));
+    if (!pass)
+        return NULL;
+    pass->window_len = window_len;
+    pass->stride = stride;
+    pass->next = needles->passes;
+    needles->passes = pass;
+    return pass;
+}
+
+static bool add_windows(struct needles *needles, const struct needle *needle)
+{
+    size_t window_len = size_min(needle->tail_len, WINDOW_MAX_LEN);
+    size_t stride = size_min(needle->tail_len - window_len + 1, WORD_SIZE);
+    struct pass *pass = pass_with_room(needles, window_len, stride);
+
+    if (!pass)
+        return false;
+    for (size_t i = 0; i < stride; i++) {
+        size_t offset = needle->text.len - window_len - i;
+
+        pass->folds[pass->count] = window_fold(needle->text.ptr + offset, window_len);
+        pass->anchors[pass->count++] = (struct anchor){ needle, offset };
+    }
+    return true;
 }
 
 struct needles *needles_make(const struct slice *values, size_t count)
@@ -254,6 +257,7 @@ struct needles *needles_make(const struct slice *values, size_t count)
     if (!needles)
         return NULL;
     needles->shortest = SIZE_MAX;
+    needles->kernels = fastest_kernels();
     needles->arena.is_locked = true;
     needles->items = arena_alloc(&needles->arena, count, FORMS_PER_VALUE * sizeof(struct needle));
 
@@ -266,7 +270,11 @@ struct needles *needles_make(const struct slice *values, size_t count)
         needles->longest_value = size_max(needles->longest_value, value->len);
         ok = add_forms(needles, *value);
     }
-    if (!ok || !add_anchors(needles))
+    for (size_t i = 0; ok && i < needles->count; i++)
+        ok = add_windows(needles, &needles->items[i]);
+    for (struct pass *pass = needles->passes; ok && pass; pass = pass->next)
+        ok = sieve_fill(&pass->sieve, pass->folds, pass->count);
+    if (!ok)
         needles_free(&needles);
     return needles;
 }

@@ -2,8 +2,8 @@
  * alphabet at any alignment.
  *
  * An agent can have an upstream echo a guess a million times and time the answer. So the search
- * looks only for words among each form's last 15 bytes, and compares the rest in constant time.
- * A text that has such a word does take longer: those bytes are all that timing can tell. */
+ * does the same work for any guess until it has a whole window right: 24 characters in a row near
+ * a form's end, or as many as a shorter value has. The rest is compared in constant time. */
 #pragma once
 #include "common/buf.h"
 
@@ -39,4 +39,6 @@ enum alphabet needles_alphabet(const struct needles *needles);
 size_t needles_shortest(const struct needles *needles);
 size_t needles_longest_value(const struct needles *needles);
 
-void needles_mark(const struct needles *needles, struct slice text, struct marks *marks);
+/* Returns how many places took a closer look, which is all that its time depends on but text.len.
+ */
+size_t needles_mark(const struct needles *needles, struct slice text, struct marks *marks);

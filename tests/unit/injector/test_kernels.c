@@ -116,37 +116,31 @@ static void random_json_is_read_alike(void **state)
     }
 }
 
-static size_t plainly_find_word(struct slice text, const struct word_filter *filter)
-{
-    uint64_t word = 0;
-
-    for (size_t at = 0; at + sizeof(word) <= text.len; at += sizeof(word)) {
-        memcpy(&word, text.ptr + at, sizeof(word));
-        if (word_filter_passes(filter, word))
-            return at;
-    }
-    return text.len;
-}
-
-static void a_word_is_found_at_every_offset(void **state)
+static void a_window_is_found_at_every_offset(void **state)
 {
     const struct kernels *kernels = *state;
 
     for (size_t i = 0; i < 2 * (size_t)TEXT_MAX_LEN; i++) {
-        struct word_filter filter = { .multiplier = next_random() | 1 };
-        size_t len = i / 2;
+        struct sieve sieve;
+        uint64_t folds[SIEVE_CAPACITY];
+        size_t len = i / 2, count = 0;
         uint8_t *bytes = place(len, i % 2);
         struct slice text = slice_make(bytes, len);
-        uint64_t word = 0;
 
+        memset(bytes, 0, len);
+        assert_true(sieve_fill(&sieve, folds, 0));
+        assert_int_equal(kernels->find_window(text, &sieve), len);
         for (size_t j = 0; j < len; j++)
             bytes[j] = (uint8_t)next_random();
-        assert_int_equal(kernels->find_word(text, &filter), len);
-        for (size_t end = len - len % sizeof(word); end > 0; end -= sizeof(word)) {
-            memcpy(&word, bytes + end - sizeof(word), sizeof(word));
-            word_filter_add(&filter, word);
-            assert_true(kernels->find_word(text, &filter) < end);
-            assert_int_equal(kernels->find_word(text, &filter), plainly_find_word(text, &filter));
+        for (size_t end = len - len % WORD_SIZE; end >= WINDOW_MAX_LEN; end -= WORD_SIZE) {
+            size_t found = 0, at = end - WINDOW_MAX_LEN;
+
+            folds[count++] = window_fold(bytes + at, WINDOW_MAX_LEN);
+            assert_true(sieve_fill(&sieve, folds, count));
+            found = kernels->find_window(text, &sieve);
+            /* An earlier one may pass by chance. */
+            assert_true(found <= at && found % WORD_SIZE == 0);
+            assert_true(sieve_passes(&sieve, window_fold(bytes + found, WINDOW_MAX_LEN)));
         }
     }
 }
@@ -158,7 +152,7 @@ static int run_on(const struct kernels *kernels)
         cmocka_unit_test_prestate(each_special_sequence_is_read_alike_at_every_offset, state),
         cmocka_unit_test_prestate(every_byte_is_told_from_every_initial, state),
         cmocka_unit_test_prestate(random_json_is_read_alike, state),
-        cmocka_unit_test_prestate(a_word_is_found_at_every_offset, state),
+        cmocka_unit_test_prestate(a_window_is_found_at_every_offset, state),
     };
     return cmocka_run_group_tests_name(kernels->name, tests, NULL, NULL);
 }
