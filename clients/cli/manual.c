@@ -294,7 +294,7 @@ const struct command manual_commands[] = {
         .summary = "Write the man pages into a folder",
         .arguments = { "FOLDER" },
         .details = "'make install' does this for you.\n",
-        .example = "locum manual ~/.local/share/man/man1",
+        .example = "mkdir -p ~/.local/share/man/man1 && locum manual ~/.local/share/man/man1",
         .handle = handle_manual,
     },
     { 0 },
