@@ -30,7 +30,7 @@ static bool handle_console(struct call *call, struct err *err)
         return true;
 
     const char *url = text_of(link, "url");
-    bool opens = !call_flag(call, "no-open") && browser_available();
+    bool opens = !call_flag(call, "no-browser") && browser_available();
     print_note("%s It signs in once, within 5 minutes.",
                opens ? "Opening the console. If no page appears, use this link."
                      : "Open this link in a browser.");
@@ -74,7 +74,7 @@ const struct command console_commands[] = {
     {
         .name = "console",
         .summary = "Open the web console, with a one-time link",
-        .flags = FLAGS(SWITCH("no-open", "Only print the link"), REASON),
+        .flags = FLAGS(SWITCH("no-browser", "Only print the link"), REASON),
         .details =
             "Whoever opens the link first is signed in as you, for 12 hours.\n",
         .example = "locum console",

@@ -87,7 +87,7 @@ class Tab:
 
     def follow_link(self) -> "Tab":
         """Signs in as the daemon's own user, by the link of `locum console`."""
-        self.page.goto(self.locum.cli_json("console", "--no-open")["url"])
+        self.page.goto(self.locum.cli_json("console", "--no-browser")["url"])
         return self._signed_in()
 
     def sign_in(self, key: str) -> "Tab":

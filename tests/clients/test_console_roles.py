@@ -133,7 +133,7 @@ def test_an_agent_sees_its_own_tokens_as_a_tree_and_tries_its_scopes(console, co
 
 
 def test_a_link_works_once_and_leaves_no_trace_in_the_address(open_tab, company):
-    link = company.locum.cli_json("console", "--no-open")["url"]
+    link = company.locum.cli_json("console", "--no-browser")["url"]
     first, second = open_tab(company.locum), open_tab(company.locum)
     first.page.goto(link)
     expect(first.main.get_by_role("heading", level=1)).to_have_text("Live")

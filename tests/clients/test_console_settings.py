@@ -233,7 +233,7 @@ def test_an_admin_ends_a_session_but_cannot_lock_themself_out(tab, console):
 
 
 def test_an_unopened_link_is_not_shown_as_a_sign_in_and_can_be_ended(tab, company):
-    code = company.locum.cli_json("console", "--no-open")["url"].partition("#code=")[2]
+    code = company.locum.cli_json("console", "--no-browser")["url"].partition("#code=")[2]
     tab.visit("identities")
     expect(tab.rows("Sessions").filter(has_text="local:")).to_contain_text("Link not yet opened")
     tab.press("End link")

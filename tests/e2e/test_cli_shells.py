@@ -135,7 +135,7 @@ def test_every_command_and_flag_is_offered(home):
 
 
 def test_a_session_is_offered_to_be_ended(home):
-    home.cli("console", "--no-open")
+    home.cli("console", "--no-browser")
     (session,) = home.cli_lines("session", "list")
     assert offered(home, "session", "end", "") == [session["id"]]
 

@@ -247,7 +247,7 @@ def test_locum_console_keeps_the_link_out_of_the_browsers_arguments(shared, brow
     assert sign_in(shared, url.partition("#code=")[2])["role"] == "admin"
 
 
-@pytest.mark.parametrize("flag", ["--no-open", "--json"])
+@pytest.mark.parametrize("flag", ["--no-browser", "--json"])
 def test_locum_console_can_just_print(shared, browser, flag):
     page = shared.home / "run/console.html"
     page.unlink(missing_ok=True)
