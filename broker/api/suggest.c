@@ -235,8 +235,7 @@ static bool read_requests(struct survey *survey, struct err *err)
                                                [AUDIT_TYPE] = "request", [AUDIT_TOKEN_ID] = id } };
         int64_t next = 0;
 
-        if (!store_audit_query(survey->call->broker->store, &query, visit_request, survey, &next,
-                               err))
+        if (!store_audit_search(survey->txn, &query, visit_request, survey, &next, err))
             return false;
     }
     return true;
