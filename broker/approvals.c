@@ -7,6 +7,7 @@
 #include "broker/webhook.h"
 #include "common/encoding.h"
 #include "store/audit.h"
+#include "store/family.h"
 
 #define TEXT_MAX_SIZE MIB
 
@@ -161,7 +162,6 @@ static bool make_row(const struct broker *broker, const struct approval_filing *
                      struct err *err)
 {
     const json_t *token = filing->token;
-    const char *root_id = document_string(token, document_has(token, "root_id") ? "root_id" : "id");
     int64_t expires_at_ms = clock_wall_ms() + broker->config.approvals.expiry_ms;
 
     if (!row)
@@ -170,7 +170,7 @@ static bool make_row(const struct broker *broker, const struct approval_filing *
            document_set(row, "digest", json_string(filing->digest), err) &&
            document_set(row, "token_id", json_string(document_string(token, "id")), err) &&
            document_set(row, "expires_at_ms", json_integer(expires_at_ms), err) &&
-           document_set(row, "family_id", json_string(root_id), err) &&
+           document_set(row, "family_id", json_string(store_token_root(token)), err) &&
            document_copy(row, token, KEYS("subject", "identity_id"), err);
 }
 

@@ -160,14 +160,6 @@ static bool read_next(struct store_txn *txn, struct buf *sealed, struct slice *p
     return true;
 }
 
-static json_t *time_json(int64_t ms)
-{
-    char text[TIME_TEXT_SIZE];
-
-    time_format(ms, text);
-    return json_string(text);
-}
-
 /* Adds the certificate in pem to the bundle, and to the view at key: null if pem is empty. */
 static bool add_root(struct slice pem, const char *key, struct ca_state *state, struct err *err)
 {
@@ -185,9 +177,9 @@ static bool add_root(struct slice pem, const char *key, struct ca_state *state, 
         return fail(err, &ERR_INTERNAL, "cannot describe a root certificate");
     sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest));
     return cert_to_pem(root, &state->bundle, err) &&
-           document_set(state->view, key,
-                        json_pack("{ss so}", "sha256", hex, "expires_at", time_json(not_after_ms)),
-                        err);
+           document_set(
+               state->view, key,
+               json_pack("{ss so}", "sha256", hex, "expires_at", time_to_json(not_after_ms)), err);
 }
 
 bool ca_read(struct store_txn *txn, struct ca_state *out, struct err *err)
@@ -206,7 +198,7 @@ bool ca_read(struct store_txn *txn, struct ca_state *out, struct err *err)
     return add_root(buf_slice(&signing), "root", out, err) &&
            add_root(next_pem, "next_root", out, err) &&
            document_set(out->view, "overlap_ends_at",
-                        out->retires_at_ms ? time_json(out->retires_at_ms) : json_null(), err) &&
+                        out->retires_at_ms ? time_to_json(out->retires_at_ms) : json_null(), err) &&
            add_root(buf_slice(&retired), "retired_root", out, err);
 }
 

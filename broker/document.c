@@ -19,14 +19,19 @@ bool document_has(const json_t *document, const char *key)
     return value && !json_is_null(value);
 }
 
-json_t *document_time(const json_t *document, const char *key)
+json_t *time_to_json(int64_t wall_ms)
 {
     char text[TIME_TEXT_SIZE];
 
-    if (!document_has(document, key))
+    if (wall_ms == TIME_NEVER)
         return json_null();
-    time_format(document_int(document, key), text);
+    time_format(wall_ms, text);
     return json_string(text);
+}
+
+json_t *document_time(const json_t *document, const char *key)
+{
+    return document_has(document, key) ? time_to_json(document_int(document, key)) : json_null();
 }
 
 bool document_set(json_t *document, const char *key, json_t *value, struct err *err)

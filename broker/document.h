@@ -12,6 +12,11 @@ int64_t document_int(const json_t *document, const char *key);
 /* Whether the key is there and not null. */
 bool document_has(const json_t *document, const char *key);
 
+#define TIME_NEVER INT64_MAX
+
+/* RFC 3339, or null for TIME_NEVER. Caller owns it; NULL without memory. */
+MUST_USE json_t *time_to_json(int64_t wall_ms);
+
 /* Milliseconds at that key as RFC 3339, or null if it is absent. Caller owns it. */
 MUST_USE json_t *document_time(const json_t *document, const char *key);
 

@@ -8,6 +8,7 @@
 
 #include "broker/http.h"
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "common/file.h"
 #include "common/textfile.h"
 
@@ -68,11 +69,7 @@ static bool add_header(struct curl_slist **list, const char *name, const char *v
 
 static bool is_printable_ascii(struct slice text)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.ptr[i] < ' ' || text.ptr[i] > '~')
-            return false;
-    }
-    return true;
+    return printable_ascii_len(text) == text.len;
 }
 
 bool fetch_check_url(struct slice text, struct url *out, struct err *err)

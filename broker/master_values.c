@@ -1,20 +1,12 @@
 #include "broker/master_values.h"
 
 #include "broker/document.h"
+#include "common/encoding.h"
 #include "common/textfile.h"
 #include "common/x509.h"
 
 #define KEY_FILE_MAX_LEN (32 * KIB)
 #define RSA_MIN_BITS 2048
-
-static bool is_visible_ascii(struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.ptr[i] < ' ' || text.ptr[i] > '~')
-            return false;
-    }
-    return true;
-}
 
 /* RFC 6749 appendix A gives both values that alphabet. */
 static bool add_oauth_value(const json_t *given, const char *name, json_t *values, struct err *err)
@@ -23,7 +15,7 @@ static bool add_oauth_value(const json_t *given, const char *name, json_t *value
 
     if (!given || json_is_null(given))
         return true;
-    if (text.len == 0 || text.len > SECRET_VALUE_MAX_LEN || !is_visible_ascii(text) ||
+    if (text.len == 0 || text.len > SECRET_VALUE_MAX_LEN || printable_ascii_len(text) != text.len ||
         slice_trim(text).len != text.len) {
         err_set(err, &ERR_INVALID,
                 "'%s' must be one line of 1 to %zu ASCII characters, with no space at either end",

@@ -51,8 +51,8 @@ static bool read_buckets(const struct call *call, struct buckets *out, struct er
     const char *until = document_string(call->query, "until");
     int64_t step = 60, count = 60, until_ms = clock_wall_ms();
 
-    if (!audit_number_read(call, "step", STEP_MIN_SECONDS, STEP_MAX_SECONDS, &step, err) ||
-        !audit_number_read(call, "count", 1, MAX_BUCKETS, &count, err))
+    if (!call_number(call, "step", STEP_MIN_SECONDS, STEP_MAX_SECONDS, &step, err) ||
+        !call_number(call, "count", 1, MAX_BUCKETS, &count, err))
         return false;
     if (step % STEP_MIN_SECONDS != 0)
         return fail(err, &ERR_INVALID, "'step' must be a multiple of %" PRId64 " seconds",

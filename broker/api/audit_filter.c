@@ -1,7 +1,5 @@
 #include "broker/api/audit_filter.h"
 
-#include <inttypes.h>
-
 #include "common/policy/host.h"
 
 #define PAGE_FULL_SIZE (4 * MIB)
@@ -190,37 +188,12 @@ bool audit_filter_selects(const struct audit_query *query)
     return query->types || query->family;
 }
 
-bool audit_cursor_read(const struct call *call, int64_t *out, struct err *err)
-{
-    const char *cursor = document_string(call->query, "cursor");
-    uint64_t seq = 0;
-
-    if (cursor && !slice_to_u64(slice_of(cursor), INT64_MAX, &seq))
-        return fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
-    *out = (int64_t)seq;
-    return true;
-}
-
 bool audit_page_read(struct call *call, struct audit_query *out, struct err *err)
 {
     if (!audit_filter_read(call, out, err))
         return false;
     out->size = PAGE_FULL_SIZE;
-    return audit_cursor_read(call, &out->cursor, err) && call_limit(call, &out->limit, err);
-}
-
-bool audit_number_read(const struct call *call, const char *key, int64_t min, int64_t max,
-                       int64_t *out, struct err *err)
-{
-    const char *text = document_string(call->query, key);
-    uint64_t number = 0;
-
-    if (!text)
-        return true;
-    if (!slice_to_u64(slice_of(text), (uint64_t)max, &number) || (int64_t)number < min)
-        return fail(err, &ERR_INVALID, "'%s' must be from %" PRId64 " to %" PRId64, key, min, max);
-    *out = (int64_t)number;
-    return true;
+    return call_cursor(call, &out->cursor, err) && call_limit(call, &out->limit, err);
 }
 
 void audit_collect_records(const struct call *call)

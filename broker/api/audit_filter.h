@@ -14,15 +14,8 @@ MUST_USE bool audit_filter_read(struct call *call, struct audit_query *out, stru
 /* Whether it has a filter other than the times. */
 bool audit_filter_selects(const struct audit_query *query);
 
-/* The query's `cursor`, or 0. */
-MUST_USE bool audit_cursor_read(const struct call *call, int64_t *out, struct err *err);
-
 /* The filters, `cursor` and `limit`, and the most bytes that a page should have. */
 MUST_USE bool audit_page_read(struct call *call, struct audit_query *out, struct err *err);
-
-/* A number in the query, from min to max. Leaves *out if there is none. */
-MUST_USE bool audit_number_read(const struct call *call, const char *key, int64_t min, int64_t max,
-                                int64_t *out, struct err *err);
 
 /* Has the injector deliver its finished records. It cannot fail: what is stored must be readable
  * when the injector is down, which is when it matters most. Not inside a transaction. */

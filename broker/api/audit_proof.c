@@ -10,14 +10,6 @@ static bool read_ends(struct call *call, struct audit_ends *out, struct err *err
     return call_read(call, &txn, err) && store_audit_ends(txn, out, err);
 }
 
-static json_t *time_or_null(bool is_known, int64_t time_ms)
-{
-    char text[TIME_TEXT_SIZE];
-
-    time_format(time_ms, text);
-    return is_known ? json_string(text) : json_null();
-}
-
 bool audit_chain_show(struct call *call, struct err *err)
 {
     int64_t retention_ms = call->broker->config.audit.retention_ms;
@@ -35,8 +27,8 @@ bool audit_chain_show(struct call *call, struct err *err)
         "key_id", ends.signer.id,
         "public_key", ends.signer.public_hex,
         "head_intact", ends.is_head_intact,
-        "oldest_time", time_or_null(ends.oldest_ms >= 0, ends.oldest_ms),
-        "pruned_until", time_or_null(ends.anchor.seq > 0, ends.anchor.until_ms),
+        "oldest_time", ends.oldest_ms >= 0 ? time_to_json(ends.oldest_ms) : json_null(),
+        "pruned_until", ends.anchor.seq > 0 ? time_to_json(ends.anchor.until_ms) : json_null(),
         "retention_seconds", retention_ms ? json_integer(retention_ms / SECOND_MS) : json_null()),
         err);
     /* clang-format on */
@@ -130,7 +122,7 @@ bool audit_prune(struct call *call, struct err *err)
     /* Tokens go in one call, since another would start by passing over the same kept ones. */
     while (!pruning.is_done && (pruning.events < limit || pruning.token_cursor[0])) {
         if (http_stopping(call->request)) {
-            err_set(err, &ERR_UNAVAILABLE, "the broker is stopping");
+            err_set(err, &ERR_UNAVAILABLE, BROKER_STOPPING);
             return fail_hint(err, "The log is whole. Prune again to remove the rest.");
         }
         if (!store_audit_prune(call->broker->store, &pruning, &call->actor, err))
@@ -141,7 +133,7 @@ bool audit_prune(struct call *call, struct err *err)
         "events", (json_int_t)pruning.events,
         "tokens", (json_int_t)pruning.tokens,
         "first_seq", (json_int_t)pruning.cut.seq + 1,
-        "before", time_or_null(true, pruning.before_ms),
+        "before", time_to_json(pruning.before_ms),
         "dry_run", pruning.dry_run,
         "more", !pruning.is_done), err);
     /* clang-format on */

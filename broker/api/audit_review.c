@@ -8,20 +8,6 @@
 #define DEFAULT_SECRET_AGE_SECONDS (90 * DAY_MS / SECOND_MS)
 #define DEFAULT_ROWS 100
 
-static bool read_number(const json_t *query, const char *key, int64_t max, int64_t *out,
-                        struct err *err)
-{
-    const char *text = document_string(query, key);
-    uint64_t number = 0;
-
-    if (!text)
-        return true;
-    if (!slice_to_u64(slice_of(text), (uint64_t)max, &number) || number == 0)
-        return fail(err, &ERR_INVALID, "'%s' must be from 1 to %lld", key, (long long)max);
-    *out = (int64_t)number;
-    return true;
-}
-
 static bool read_period(struct call *call, struct review_options *out, struct err *err)
 {
     int64_t end_ms = clock_wall_ms() + 1;
@@ -49,9 +35,9 @@ bool audit_review(struct call *call, struct err *err)
     int64_t limit = DEFAULT_ROWS;
 
     if (!read_period(call, &options, err) ||
-        !read_number(call->query, "max_secret_age_seconds", SECONDS_MAX,
+        !call_number(call, "max_secret_age_seconds", 1, SECONDS_MAX,
                      &options.max_secret_age_seconds, err) ||
-        !read_number(call->query, "limit", TALLY_MAX_ROWS, &limit, err))
+        !call_number(call, "limit", 1, TALLY_MAX_ROWS, &limit, err))
         return false;
     options.limit = (size_t)limit;
     audit_collect_records(call);

@@ -136,7 +136,7 @@ bool audit_tail(struct call *call, struct err *err)
     int64_t wait_seconds = 0;
 
     if (!audit_page_read(call, &tail.query, err) ||
-        !audit_number_read(call, "wait", 0, WAIT_MAX_SECONDS, &wait_seconds, err))
+        !call_number(call, "wait", 0, WAIT_MAX_SECONDS, &wait_seconds, err))
         return false;
 
     /* The injector delivers by itself within a second, which will do for a caller who waits. */

@@ -1,5 +1,7 @@
 #include "broker/api/call.h"
 
+#include <inttypes.h>
+
 #include "broker/api/workload.h"
 #include "broker/mint/engine.h"
 #include "broker/oidc/admission.h"
@@ -246,15 +248,52 @@ bool call_check_version(const struct call *call, const char *what, const json_t 
     return fail_hint(err, "Read it again, and repeat the edit.");
 }
 
+bool call_number(const struct call *call, const char *key, int64_t min, int64_t max, int64_t *out,
+                 struct err *err)
+{
+    const char *text = document_string(call->query, key);
+    uint64_t number = 0;
+
+    if (!text)
+        return true;
+    if (!slice_to_u64(slice_of(text), (uint64_t)max, &number) || (int64_t)number < min)
+        return fail(err, &ERR_INVALID, "'%s' must be from %" PRId64 " to %" PRId64, key, min, max);
+    *out = (int64_t)number;
+    return true;
+}
+
 bool call_limit(const struct call *call, size_t *out, struct err *err)
 {
-    const char *text = document_string(call->query, "limit");
-    uint64_t limit = PAGE_DEFAULT;
+    int64_t limit = PAGE_DEFAULT;
 
-    if (text && (!slice_to_u64(slice_of(text), PAGE_MAX, &limit) || limit == 0))
-        return fail(err, &ERR_INVALID, "'limit' must be from 1 to %d", PAGE_MAX);
+    if (!call_number(call, "limit", 1, PAGE_MAX, &limit, err))
+        return false;
     *out = (size_t)limit;
     return true;
+}
+
+bool call_cursor(const struct call *call, int64_t *out, struct err *err)
+{
+    *out = 0;
+    return call_number(call, "cursor", 0, INT64_MAX, out, err) ||
+           fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
+}
+
+bool call_reply_page(struct call *call, const json_t *all, struct err *err)
+{
+    int64_t index = 0, count = (int64_t)json_array_size(all);
+    size_t limit = 0;
+
+    if (!all)
+        return fail_memory(err);
+    if (!call_limit(call, &limit, err) || !call_cursor(call, &index, err))
+        return false;
+
+    json_t *items = json_array();
+    for (; limit > 0 && index < count; limit--, index++)
+        json_append(&items, json_incref(json_array_get(all, (size_t)index)));
+    json_t *next = index < count ? json_sprintf("%" PRId64, index) : json_null();
+    return call_reply(call, 200, json_pack("{so so}", "items", items, "next", next), err);
 }
 
 /* With what changes while the row does not, which has no place in a view for the audit. */

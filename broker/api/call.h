@@ -61,6 +61,8 @@ typedef bool api_handler(struct call *call, struct err *err);
  * the actor set. */
 MUST_USE bool call_authenticate(struct call *call, bool takes_link, struct err *err);
 
+/* Hold one at a time: PostgreSQL's readers are few, and callers who each wait for a second one
+ * would keep the injectors from their leases. */
 MUST_USE bool call_read(struct call *call, struct store_txn **out, struct err *err);
 
 /* Checks the caller's key again, so that nothing is changed after it has stopped working. */
@@ -98,8 +100,16 @@ MUST_USE bool call_new_name(struct call *call, const char *what, bool with_colon
 MUST_USE bool call_check_version(const struct call *call, const char *what, const json_t *row,
                                  struct err *err);
 
+/* A number in the query, from min to max. Leaves *out if there is none. */
+MUST_USE bool call_number(const struct call *call, const char *key, int64_t min, int64_t max,
+                          int64_t *out, struct err *err);
 /* The query's `limit`. */
 MUST_USE bool call_limit(const struct call *call, size_t *out, struct err *err);
+/* The query's `cursor`, where that is a number; or 0. */
+MUST_USE bool call_cursor(const struct call *call, int64_t *out, struct err *err);
+
+/* Replies with a page of a list that is not in the store. Reads NULL as a lack of memory. */
+MUST_USE bool call_reply_page(struct call *call, const json_t *all, struct err *err);
 
 /* A row as the API shows it. Caller owns *out. */
 typedef bool row_view(struct store_txn *txn, const json_t *row, json_t **out, struct err *err);

@@ -55,7 +55,7 @@ static bool check_room(struct store_txn *txn, const json_t *parent, struct err *
     return fail_hint(err, "Let sub-agents share children, or start from a new token.");
 }
 
-/* Its scopes. */
+/* A child's scopes. */
 
 static bool has_scope_like(const struct holdings *holdings, const json_t *scope, const char *key)
 {
@@ -139,7 +139,7 @@ bool child_inherit(const json_t *parent, json_t *row, struct err *err)
                          err);
 }
 
-/* Its lifetime. */
+/* A child's lifetime. */
 
 static void keep_within(const json_t *parent, struct lifetime *lifetime)
 {

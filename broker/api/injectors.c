@@ -38,8 +38,6 @@ static json_t *scopes_of(const struct enrolments *enrolments, const char *name)
 static json_t *view_of(const struct broker *broker, const struct injector_row *row,
                        const char *state)
 {
-    OWNED(json_release) json_t *times = json_pack("{sI}", "ms", (json_int_t)row->joined_at_ms);
-
     /* clang-format off */
     return json_pack("{ss so ss so so so so so}",
         "name", row->id.name,
@@ -49,7 +47,7 @@ static json_t *view_of(const struct broker *broker, const struct injector_row *r
         "address", text_or_null(row->address),
         "version", text_or_null(row->version),
         "scopes", scopes_of(&broker->config.link.injectors, row->id.name),
-        "joined_at", row->joined_at_ms ? document_time(times, "ms") : json_null());
+        "joined_at", row->joined_at_ms ? time_to_json(row->joined_at_ms) : json_null());
     /* clang-format on */
 }
 
@@ -87,25 +85,6 @@ static void add_absent(const struct broker *broker, const struct injector_rows *
     }
 }
 
-/* The cursor is a place in the list. */
-static bool reply_page(struct call *call, const json_t *all, struct err *err)
-{
-    const char *cursor = document_string(call->query, "cursor");
-    uint64_t index = 0;
-    size_t limit;
-
-    if (!call_limit(call, &limit, err))
-        return false;
-    if (cursor && !slice_to_u64(slice_of(cursor), UINT32_MAX, &index))
-        return fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
-
-    json_t *items = json_array();
-    for (; limit > 0 && index < json_array_size(all); limit--, index++)
-        json_append(&items, json_incref(json_array_get(all, index)));
-    json_t *next = index < json_array_size(all) ? json_sprintf("%u", (unsigned)index) : json_null();
-    return call_reply(call, 200, json_pack("{so so}", "items", items, "next", next), err);
-}
-
 bool injectors_list(struct call *call, struct err *err)
 {
     OWNED(store_end) struct store_txn *txn = NULL;
@@ -128,5 +107,5 @@ bool injectors_list(struct call *call, struct err *err)
         json_append(&items, view_of(broker, row, state_of(row, store_counter(txn), silent_below)));
     }
     add_absent(broker, &rows, &items);
-    return items ? reply_page(call, items, err) : fail_memory(err);
+    return call_reply_page(call, items, err);
 }

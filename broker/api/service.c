@@ -82,21 +82,13 @@ static json_t *preset_view(const struct preset *preset)
 bool presets_list(struct call *call, struct err *err)
 {
     OWNED(presets_free) struct presets presets = { 0 };
-    const char *cursor = document_string(call->query, "cursor");
-    uint64_t index = 0;
-    size_t limit;
+    OWNED(json_release) json_t *items = json_array();
 
-    if (!call_limit(call, &limit, err) ||
-        !presets_read(call->broker->paths.config_dir, &presets, err))
+    if (!presets_read(call->broker->paths.config_dir, &presets, err))
         return false;
-    if (cursor && !slice_to_u64(slice_of(cursor), UINT16_MAX, &index))
-        return fail(err, &ERR_INVALID, "'cursor' must be the 'next' of an earlier page");
-
-    json_t *items = json_array();
-    for (; limit > 0 && index < presets.count; limit--, index++)
-        json_append(&items, preset_view(&presets.items[index]));
-    json_t *next = index < presets.count ? json_sprintf("%u", (unsigned)index) : json_null();
-    return call_reply(call, 200, json_pack("{so so}", "items", items, "next", next), err);
+    for (size_t i = 0; i < presets.count; i++)
+        json_append(&items, preset_view(&presets.items[i]));
+    return call_reply_page(call, items, err);
 }
 
 bool preset_show(struct call *call, struct err *err)

@@ -13,20 +13,12 @@
 /* A closed tab does not sign out, so a new session ends the oldest rather than being refused. */
 #define SESSIONS_PER_HOLDER 32
 
-static json_t *time_json(int64_t wall_ms)
-{
-    char text[TIME_TEXT_SIZE];
-
-    time_format(wall_ms, text);
-    return json_string(text);
-}
-
 static json_t *session_view(const struct session *session)
 {
     return json_pack("{ss ss ss ss so so}", "id", session->id, "name", session->name, "role",
                      session->role, "state", session->is_link ? "link" : "active", "created_at",
-                     time_json(session->created_at_ms), "expires_at",
-                     time_json(session->expires_at_ms));
+                     time_to_json(session->created_at_ms), "expires_at",
+                     time_to_json(session->expires_at_ms));
 }
 
 /* key and how are the member that this type of event adds, unless how is NULL. */
@@ -37,7 +29,7 @@ static bool audit_session(struct call *call, struct store_txn *txn, const char *
     return call_audit(call, txn, type,
                       json_pack_whole("{ss ss ss so ss*}", "session_id", session->id, "holder",
                                       session->name, "role", session->role, "expires_at",
-                                      time_json(session->expires_at_ms), key, how),
+                                      time_to_json(session->expires_at_ms), key, how),
                       err);
 }
 
@@ -150,7 +142,7 @@ bool console_link(struct call *call, struct err *err)
     json_t *url = link_url(call, buf_string(&code));
     return call_reply(call, 201,
                       json_pack("{ss so ss so}", "id", link.id, "url", url, "code",
-                                buf_string(&code), "expires_at", time_json(link.expires_at_ms)),
+                                buf_string(&code), "expires_at", time_to_json(link.expires_at_ms)),
                       err) &&
            call_commit(call, &txn, err);
 }

@@ -1,6 +1,7 @@
 #include "broker/mint/github_answer.h"
 
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "common/policy/secret.h"
 
 #define MAX_LIFETIME_MS HOUR_MS
@@ -139,11 +140,8 @@ static bool check_narrowed(const json_t *document, const json_t *narrowing, stru
 
 static bool is_usable(struct slice token)
 {
-    for (size_t i = 0; i < token.len; i++) {
-        if (token.ptr[i] <= ' ' || token.ptr[i] > '~')
-            return false;
-    }
-    return token.len > 0 && token.len <= SECRET_VALUE_MAX_LEN;
+    return token.len > 0 && token.len <= SECRET_VALUE_MAX_LEN &&
+           printable_ascii_len(token) == token.len && !slice_has(token, ' ');
 }
 
 bool github_read_token(const json_t *document, const json_t *narrowing, int64_t now_ms,

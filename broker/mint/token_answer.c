@@ -95,12 +95,8 @@ const char *token_answer_text(const struct token_answer *answer, const char *key
     const json_t *member = json_object_get(answer->document, key);
     struct slice text = json_slice(member);
 
-    if (text.len == 0 || text.len > SECRET_VALUE_MAX_LEN)
+    if (text.len == 0 || text.len > SECRET_VALUE_MAX_LEN || printable_ascii_len(text) != text.len)
         return NULL;
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.ptr[i] < ' ' || text.ptr[i] > '~')
-            return NULL;
-    }
     return json_string_value(member);
 }
 

@@ -37,7 +37,7 @@ MUST_USE bool token_answer_read(const struct fetch_answer *fetched, struct token
 MUST_USE bool token_answer_open(const struct fetch_answer *fetched, struct token_answer *out,
                                 struct err *err);
 
-/* The member, if it is a string of visible ASCII that a secret's value could be; else NULL. */
+/* The member, if it is a string of printable ASCII that a secret's value could be; else NULL. */
 const char *token_answer_text(const struct token_answer *answer, const char *key);
 
 /* The member, which counts seconds, in milliseconds; 0 unless it is above zero. */

@@ -101,13 +101,3 @@ int64_t time_at(const json_t *object, const char *key)
     return time_parse(json_slice(json_object_get(object, key)), &wall_ms, &ignored) ? wall_ms
                                                                                     : TIME_NEVER;
 }
-
-json_t *time_to_json(int64_t wall_ms)
-{
-    char text[TIME_TEXT_SIZE];
-
-    if (wall_ms == TIME_NEVER)
-        return json_null();
-    time_format(wall_ms, text);
-    return json_string(text);
-}

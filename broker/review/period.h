@@ -1,8 +1,7 @@
 /* broker/review/period.h: the time that a review covers, and reading the log for it. */
 #pragma once
+#include "broker/document.h"
 #include "store/audit.h"
-
-#define TIME_NEVER INT64_MAX
 
 struct period {
     struct store *store;
@@ -31,6 +30,3 @@ MUST_USE bool event_before(struct store *store, int64_t seq, json_t **out, struc
 
 /* The RFC 3339 time at key, or TIME_NEVER. */
 int64_t time_at(const json_t *object, const char *key);
-
-/* RFC 3339, or null for TIME_NEVER. Caller owns it; NULL without memory. */
-MUST_USE json_t *time_to_json(int64_t wall_ms);
