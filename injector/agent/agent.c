@@ -42,24 +42,6 @@ static bool check_size(const struct exchange *exchange, struct err *err)
            fail(err, &ERR_TOO_LARGE, "the body is larger than %zu bytes", BODY_MAX_LEN);
 }
 
-/* What an agent writes here reaches people and the audit, and it may have come by a real value. */
-static bool mask_values(struct exchange *exchange, struct slice *text)
-{
-    const struct grant *grant = exchange->grant;
-    OWNED(scrubber_free) struct scrubber scrubber = { 0 };
-
-    if (grant->secret_count == 0)
-        return true;
-    const struct needles **needles =
-        arena_alloc(&exchange->arena, grant->secret_count, sizeof(struct needles *));
-    if (!needles)
-        return false;
-    for (size_t i = 0; i < grant->secret_count; i++)
-        needles[i] = grant->secrets[i]->needles;
-    scrubber_init(&scrubber, needles, grant->secret_count, NULL, NULL);
-    return scrubber_clean(&scrubber, text, &exchange->arena);
-}
-
 /* As base64, since none of it need be UTF-8. */
 static json_t *encoded(struct slice bytes)
 {
@@ -73,7 +55,8 @@ static bool call_broker(struct exchange *exchange, struct err *err)
 {
     struct slice body = exchange->request.body, method = exchange->request.head->method;
 
-    if (!mask_values(exchange, &body))
+    /* What an agent writes here reaches people and the audit, and it may have come by a value. */
+    if (!grant_mask_values(exchange->grant, &body, &exchange->arena))
         return fail_memory(err);
     json_t *request = json_pack("{ss% ss% so so}", "credential", exchange->credential.ptr,
                                 exchange->credential.len, "method", method.ptr, method.len, "path",

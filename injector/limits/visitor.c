@@ -114,7 +114,7 @@ struct visitor *visitor_accept(struct pipeline *pipeline, struct sandbox *sandbo
         return NULL;
     }
     *visitor = (struct visitor){
-        .references = 1, .pipeline = pipeline, .sandbox = sandbox_share(sandbox), .conn = conn
+        .references = 1, .pipeline = pipeline, .sandbox = sandbox_keep(sandbox), .conn = conn
     };
     list_init(&visitor->among_strangers);
     conn->on_freed = on_conn_freed;

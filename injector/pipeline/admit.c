@@ -17,33 +17,15 @@
 #define MAX_OVERRIDES 8
 
 /* A host that is given one of the token's secrets may echo any, even to a request with none. */
-static bool choose_needles(struct exchange *exchange)
+static void choose_needles(struct exchange *exchange)
 {
     const struct grant *grant = exchange->grant;
 
-    exchange->needles =
-        arena_alloc(&exchange->arena, grant->secret_count, sizeof(struct needles *));
-    for (size_t i = 0; exchange->needles && i < grant->secret_count; i++) {
-        exchange->needles[i] = grant->secrets[i]->needles;
+    exchange->needles = grant->needles;
+    for (size_t i = 0; i < grant->secret_count; i++) {
         if (secret_names_host(grant->secrets[i]->secret, exchange->target.origin.host))
             exchange->needles_count = grant->secret_count;
     }
-    return exchange->needles != NULL;
-}
-
-/* On a host of none of the token's secrets there is no filter to keep a value out of the record,
- * and that is where an agent that has found one would try to send it. */
-static bool clean_recorded_path(struct exchange *exchange)
-{
-    OWNED(scrubber_free) struct scrubber scrubber = { 0 };
-
-    if (exchange->needles_count || exchange->grant->secret_count == 0)
-        return true;
-    scrubber_init(&scrubber, exchange->needles, exchange->grant->secret_count, NULL, NULL);
-    if (audit_clean(exchange, &scrubber))
-        return true;
-    exchange->record.text[RECORD_PATH] = exchange->record.text[RECORD_CONTENT] = S("");
-    return false;
 }
 
 static bool has_field_slot(const struct exchange *exchange)
@@ -136,12 +118,11 @@ static bool decide(struct exchange *exchange, const struct question *question, s
 static bool judge(struct exchange *exchange, const struct question *question,
                   const struct places *places, struct err *err)
 {
-    if (!choose_needles(exchange))
-        return fail_memory(err);
+    choose_needles(exchange);
     relay_prepare(exchange);
     bool allowed = decide(exchange, question, err);
 
-    if (!audit_describe(exchange, places) || !clean_recorded_path(exchange))
+    if (!audit_describe(exchange, places))
         return fail_memory(err);
     return allowed && check_body(exchange, err);
 }

@@ -31,13 +31,17 @@ static bool mask_path_slots(const struct places *places, struct slice *path, str
     return true;
 }
 
-bool audit_clean(struct exchange *exchange, struct scrubber *scrubber)
+/* An agent that has come by a real value must not be able to write it into the audit. */
+static bool mask_values(struct exchange *exchange, struct slice *text)
 {
-    struct slice *text = exchange->record.text;
+    struct scrubber *scrubber = &exchange->filter.scrubber;
 
-    return scrubber_clean(scrubber, &text[RECORD_PATH], &exchange->arena) &&
-           (text[RECORD_CONTENT].len == 0 ||
-            scrubber_clean(scrubber, &text[RECORD_CONTENT], &exchange->arena));
+    if (exchange->needles_count == 0)
+        return grant_mask_values(exchange->grant, text, &exchange->arena);
+
+    bool ok = scrubber_clean(scrubber, text, &exchange->arena);
+    scrubber->mask_count = 0; /* that is for echoes */
+    return ok;
 }
 
 static bool describe_request(struct exchange *exchange, const struct places *places)
@@ -68,11 +72,8 @@ static bool describe_request(struct exchange *exchange, const struct places *pla
     for (size_t i = 0; ok && i < COUNT(agent_texts); i++)
         ok = canaries_mask(exchange->pipeline->canaries, &text[agent_texts[i]], arena) &&
              redact(exchange->pipeline->catalog, exchange->grant, &text[agent_texts[i]], arena);
-
-    /* An agent that has come by the real value must not be able to write it into the audit. */
-    struct scrubber *scrubber = &exchange->filter.scrubber;
-    ok = ok && (!exchange->needles_count || audit_clean(exchange, scrubber));
-    scrubber->mask_count = 0;
+    ok = ok && mask_values(exchange, &text[RECORD_PATH]) &&
+         mask_values(exchange, &text[RECORD_CONTENT]);
 
     /* Until a broker has answered, nobody here knows what a placeholder looks like. */
     bool is_safe = ok && lease_was_ever_held(exchange->pipeline->services->lease);

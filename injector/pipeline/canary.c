@@ -114,21 +114,6 @@ static bool has_token_to_lose(const struct exchange *exchange)
     return exchange->sandbox || (exchange->grant && exchange->grant->refusal != &ERR_TOKEN_REVOKED);
 }
 
-/* The path goes to the audit and the webhooks, and this agent may have come by a real value. */
-static void mask_values(struct exchange *exchange)
-{
-    struct slice *path = &exchange->record.text[RECORD_PATH];
-
-    for (size_t i = 0; exchange->grant && i < exchange->grant->secret_count; i++) {
-        OWNED(scrubber_free) struct scrubber scrubber = { 0 };
-        const struct needles *needles = exchange->grant->secrets[i]->needles;
-
-        scrubber_init(&scrubber, &needles, 1, NULL, NULL);
-        if (!scrubber_clean(&scrubber, path, &exchange->arena))
-            *path = S("");
-    }
-}
-
 static json_t *shown(const struct exchange *exchange, enum record_text which)
 {
     OWNED(buf_free) struct buf text = BUF(8 * SHOWN_MAX_LEN);
@@ -193,7 +178,6 @@ static void delay(struct canary_watch *watch)
 static void raise_alarm(struct exchange *exchange, struct task *heard)
 {
     audit_describe_early(exchange);
-    mask_values(exchange);
     alarms_raise(&exchange->pipeline->alarms, sighting_of(exchange), heard);
 }
 

@@ -1,7 +1,7 @@
 /* injector/pipeline/claims.h: what a request's places say, once its token is known: which secret
  * it asks for, and whether it carries someone else's credential. */
 #pragma once
-#include "injector/link/grants.h"
+#include "injector/link/grant.h"
 #include "injector/pipeline/places.h"
 
 /* Sets has_placeholder, candidates and has_foreign. policy is that of the token. */

@@ -90,8 +90,8 @@ struct exchange {
     struct mint_state mint;
     struct spend spend;
     struct outgoing outgoing;
-    struct signing *signing;        /* NULL unless the secret is AWS keys */
-    const struct needles **needles; /* of the token's secrets on this host */
+    struct signing *signing;              /* NULL unless the secret is AWS keys */
+    const struct needles *const *needles; /* of the token's secrets on this host */
     size_t needles_count;
     struct later_values later_values;
     struct filter filter;
@@ -222,8 +222,6 @@ void relay_request_end(struct exchange *exchange, const struct ending *ending);
 
 /* Fills in the record from what is known. places may be NULL. False without memory. */
 MUST_USE bool audit_describe(struct exchange *exchange, const struct places *places);
-/* Masks stored values in the record. False without memory. */
-MUST_USE bool audit_clean(struct exchange *exchange, struct scrubber *scrubber);
 /* For one that is ending, if it was never described. */
 void audit_describe_early(struct exchange *exchange);
 MUST_USE bool audit_begin(struct exchange *exchange, struct err *err);

@@ -114,9 +114,7 @@ static void describe_problem(const json_t *problem, struct err *err)
     struct slice code = json_slice(json_object_get(problem, "code"));
 
     if (slice_is(code, ERR_TOO_MANY_APPROVALS.code)) {
-        err_set(err, &ERR_TOO_MANY_APPROVALS, "%.*s",
-                SLICE_ARG(json_slice(json_object_get(problem, "detail"))));
-        err_set_hint(err, "%.*s", SLICE_ARG(json_slice(json_object_get(problem, "hint"))));
+        describe_brokers_refusal(&ERR_TOO_MANY_APPROVALS, problem, err);
     } else if (slice_is(code, ERR_TOKEN_REVOKED.code)) {
         describe_token_refusal(&ERR_TOKEN_REVOKED, err);
     } else {

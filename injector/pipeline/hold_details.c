@@ -15,7 +15,6 @@
 struct sketch {
     const struct exchange *exchange;
     const struct places *places;
-    struct scrubber scrubber;
     struct arena arena;
     json_t *details; /* NULL once memory has run out */
 };
@@ -42,9 +41,7 @@ static bool mask(struct sketch *sketch, struct slice *text)
     const struct exchange *exchange = sketch->exchange;
 
     return text->len == 0 ||
-           (mask_slots(sketch, text) &&
-            (!exchange->grant->secret_count ||
-             scrubber_clean(&sketch->scrubber, text, &sketch->arena)) &&
+           (mask_slots(sketch, text) && grant_mask_values(exchange->grant, text, &sketch->arena) &&
             redact(exchange->pipeline->catalog, exchange->grant, text, &sketch->arena));
 }
 
@@ -201,7 +198,6 @@ bool hold_details(struct exchange *exchange, const struct places *places, json_t
     const struct git_push *push = buffering_push(exchange);
     json_t *headers = json_array();
 
-    scrubber_init(&sketch.scrubber, exchange->needles, exchange->grant->secret_count, NULL, NULL);
     set_authority(&sketch);
     set_target(&sketch);
     add_fields(&sketch, &exchange->request.head->fields, &headers);
@@ -211,7 +207,6 @@ bool hold_details(struct exchange *exchange, const struct places *places, json_t
         set_push(&sketch, push);
     else
         set_body(&sketch);
-    scrubber_free(&sketch.scrubber);
     arena_free(&sketch.arena);
     *out = sketch.details;
     return *out || fail_memory(err);

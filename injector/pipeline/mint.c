@@ -100,10 +100,7 @@ static bool may_go_on_after(const json_t *problem, struct err *err)
     const struct err_kind *kind = mint_error_named(code);
 
     if (kind) {
-        err_set(err, kind, "%.*s", SLICE_ARG(json_slice(json_object_get(problem, "detail"))));
-        err_set_hint(err, "%.*s", SLICE_ARG(json_slice(json_object_get(problem, "hint"))));
-        err->retry_after_seconds =
-            (unsigned)json_integer_value(json_object_get(problem, "retry_after_seconds"));
+        describe_brokers_refusal(kind, problem, err);
         return false;
     }
     describe_no_broker(err);

@@ -3,7 +3,7 @@
 #include "common/aws/sigv4.h"
 #include "common/encoding.h"
 #include "injector/errors.h"
-#include "injector/link/grants.h"
+#include "injector/link/grant.h"
 #include "injector/pipeline/token_request.h"
 
 struct finder {

@@ -25,6 +25,14 @@ void describe_broker_failure(struct slice code, struct err *err)
     err_set_hint(err, "Try again once an admin has freed some space.");
 }
 
+void describe_brokers_refusal(const struct err_kind *kind, const json_t *problem, struct err *err)
+{
+    err_set(err, kind, "%.*s", SLICE_ARG(json_slice(json_object_get(problem, "detail"))));
+    err_set_hint(err, "%.*s", SLICE_ARG(json_slice(json_object_get(problem, "hint"))));
+    err->retry_after_seconds =
+        (unsigned)json_integer_value(json_object_get(problem, "retry_after_seconds"));
+}
+
 void describe_token_refusal(const struct err_kind *kind, struct err *err)
 {
     if (kind == &ERR_TOKEN_EXPIRED) {

@@ -22,7 +22,7 @@ struct sandbox *sandbox_make(const struct grant *grant, const char *string)
     return sandbox;
 }
 
-struct sandbox *sandbox_share(struct sandbox *sandbox)
+struct sandbox *sandbox_keep(struct sandbox *sandbox)
 {
     if (sandbox)
         sandbox->references++;

@@ -2,7 +2,7 @@
  * one sandbox is served by one thread. */
 #pragma once
 #include "common/policy/shape.h"
-#include "injector/link/grants.h"
+#include "injector/link/grant.h"
 
 struct sandbox {
     size_t references;
@@ -18,7 +18,7 @@ struct sandbox {
 MUST_USE struct sandbox *sandbox_make(const struct grant *grant, const char *string);
 
 /* Another reference. Each takes NULL, which stands for the injector's own port. */
-MUST_USE struct sandbox *sandbox_share(struct sandbox *sandbox);
+MUST_USE struct sandbox *sandbox_keep(struct sandbox *sandbox);
 void sandbox_release(struct sandbox **sandbox);
 
 /* Whether the token is one for use in this sandbox; or, if that is NULL, outside them all. */

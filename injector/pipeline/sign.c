@@ -323,18 +323,16 @@ bool sign_mask_echoes(struct exchange *exchange, unsigned status, struct err *er
 {
     struct signing *signing = exchange->signing;
     size_t count = signing->own_needles_count;
-    const struct needles **all = exchange->needles;
+    const struct needles **all = arena_alloc(&exchange->arena, count + 1, sizeof(struct needles *));
     struct needles *echoes = make_echoes(exchange, status >= 400);
 
-    if (!signing->echoes)
-        all = arena_alloc(&exchange->arena, count + 1, sizeof(struct needles *));
     if (!echoes || !all) {
         needles_free(&echoes);
         return fail_memory(err);
     }
     filter_free(&exchange->filter);
     needles_free(&signing->echoes);
-    memmove(all, exchange->needles, count * sizeof(struct needles *));
+    memcpy(all, exchange->needles, count * sizeof(struct needles *));
     all[count] = signing->echoes = echoes;
     exchange->needles = all;
     exchange->needles_count = count + 1;

@@ -30,10 +30,7 @@ static void read_refusal(const json_t *refusal, struct err *err)
         describe_broker_failure(code, err);
         return;
     }
-    err_set(err, kind, "%.*s", SLICE_ARG(json_slice(json_object_get(refusal, "detail"))));
-    err_set_hint(err, "%.*s", SLICE_ARG(json_slice(json_object_get(refusal, "hint"))));
-    err->retry_after_seconds =
-        (unsigned)json_integer_value(json_object_get(refusal, "retry_after_seconds"));
+    describe_brokers_refusal(kind, refusal, err);
 }
 
 static void record_and_connect(struct exchange *exchange)
