@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
-#define LAST_MS_OF_9999 INT64_C(253402300799999)
 #define DURATION_MAX_MS (36500 * DAY_MS)
 
 #ifdef CLOCK_BOOTTIME
@@ -43,6 +41,13 @@ void clock_sleep_ms(int64_t ms)
         continue;
 }
 
+struct timespec clock_monotonic_after(int64_t ms)
+{
+    int64_t us = read_us(CLOCK_MONOTONIC) + ms * 1000;
+
+    return (struct timespec){ .tv_sec = us / 1000000, .tv_nsec = us % 1000000 * 1000 };
+}
+
 static void put_digits(char *out, size_t count, int value)
 {
     for (; count > 0; value /= 10)
@@ -51,7 +56,7 @@ static void put_digits(char *out, size_t count, int value)
 
 void time_format(int64_t wall_ms, char out[TIME_TEXT_SIZE])
 {
-    wall_ms = wall_ms < 0 ? 0 : wall_ms > LAST_MS_OF_9999 ? LAST_MS_OF_9999 : wall_ms;
+    wall_ms = wall_ms < 0 ? 0 : wall_ms > TIME_MAX_MS ? TIME_MAX_MS : wall_ms;
     time_t seconds = wall_ms / 1000;
     struct tm parts = { 0 };
 

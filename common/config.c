@@ -373,18 +373,11 @@ static bool read_join(const struct reader *reader, const json_t *section, struct
            path_absolute(paths->key_file, NULL, &config->arena, &config->join.key_file, err);
 }
 
-static bool is_blank(struct slice text)
-{
-    while (text.len > 0 && ascii_in(text.ptr[0], " \t\r\n"))
-        text = slice_skip(text, 1);
-    return text.len == 0;
-}
-
 static bool read_config(const struct reader *reader, struct slice text, struct err *err)
 {
     OWNED(json_release) json_t *root = NULL;
 
-    return json_parse(is_blank(text) ? S("{}") : text, &root, err) &&
+    return json_parse(slice_trim_lines(text).len ? text : S("{}"), &root, err) &&
            json_check_keys(root,
                            KEYS("injector", "broker", "link", "join", "egress", "store",
                                 "approvals", "audit", "log", "metrics", "profiles", "webhooks",

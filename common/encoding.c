@@ -60,6 +60,12 @@ void hex_encode(struct slice in, struct buf *out)
     out->len += in.len * 2;
 }
 
+bool hex_to_bytes(struct slice text, uint8_t *out, size_t size)
+{
+    return text.len == 2 * size &&
+           sodium_hex2bin(out, size, (const char *)text.ptr, text.len, NULL, NULL, NULL) == 0;
+}
+
 static void add_hex_byte(uint8_t byte, struct buf *out)
 {
     buf_add_byte(out, (uint8_t)upper_hex[byte >> 4]);

@@ -11,6 +11,8 @@ void base64url_encode(struct slice in, struct buf *out);
 MUST_USE bool base64url_decode(struct slice in, struct buf *out);
 
 void hex_encode(struct slice in, struct buf *out);
+/* The whole of text as exactly size bytes in hex. */
+MUST_USE bool hex_to_bytes(struct slice text, uint8_t *out, size_t size);
 
 /* Escapes all but letters, digits, "-._~" and the characters of keep. */
 void percent_encode(struct slice in, const char *keep, struct buf *out);

@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "common/encoding.h"
 #include "common/id.h"
 
 #define SCOPES_MAX 1024
@@ -52,11 +53,8 @@ static bool add_key(const struct enrolments *earlier, const json_t *digits, stru
                     struct err *err)
 {
     uint8_t *hash = out->key_hashes[out->key_count++];
-    struct slice hex = json_slice(digits);
 
-    if (hex.len != 2 * (size_t)ENROLMENT_HASH_SIZE ||
-        sodium_hex2bin(hash, ENROLMENT_HASH_SIZE, (const char *)hex.ptr, hex.len, NULL, NULL,
-                       NULL) != 0)
+    if (!hex_to_bytes(json_slice(digits), hash, ENROLMENT_HASH_SIZE))
         return fail_key(err);
 
     const struct enrolment *other = find_hash(earlier, hash);

@@ -51,9 +51,7 @@ bool json_parse(struct slice text, json_t **out, struct err *err)
 
 bool json_opens_object(struct slice text)
 {
-    while (text.len > 0 && ascii_in(text.ptr[0], " \t\r\n"))
-        text = slice_skip(text, 1);
-    return slice_starts(text, S("{"));
+    return slice_starts(slice_trim_lines(text), S("{"));
 }
 
 static int add_to_buf(const char *bytes, size_t len, void *out)

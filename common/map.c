@@ -107,18 +107,6 @@ void *map_remove(struct map *map, struct slice key)
     return at ? unlink_entry(map, at) : NULL;
 }
 
-void map_sweep(struct map *map, bool (*drop)(void *value, void *context), void *context)
-{
-    for (size_t i = 0; i < map->bucket_count; i++) {
-        for (struct map_entry **at = &map->buckets[i]; *at;) {
-            if (drop((*at)->value, context))
-                unlink_entry(map, at);
-            else
-                at = &(*at)->next;
-        }
-    }
-}
-
 void map_free(struct map *map, void (*release)(void *value))
 {
     for (size_t i = 0; i < map->bucket_count; i++) {

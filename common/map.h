@@ -18,8 +18,5 @@ MUST_USE bool map_add(struct map *map, struct slice key, void *value);
 /* Returns the value, or NULL. */
 void *map_remove(struct map *map, struct slice key);
 
-/* Removes each entry for which drop returns true. drop must not change this map. */
-void map_sweep(struct map *map, bool (*drop)(void *value, void *context), void *context);
-
 /* release may be NULL. */
 void map_free(struct map *map, void (*release)(void *value));

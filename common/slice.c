@@ -21,9 +21,16 @@ bool slice_has(struct slice in, uint8_t byte)
     return slice_find(in, byte) < in.len;
 }
 
+size_t slice_search(struct slice in, struct slice needle)
+{
+    const uint8_t *found = in.len ? memmem(in.ptr, in.len, needle.ptr, needle.len) : NULL;
+
+    return found ? (size_t)(found - in.ptr) : in.len;
+}
+
 bool slice_contains(struct slice in, struct slice needle)
 {
-    return needle.len == 0 || (in.len && memmem(in.ptr, in.len, needle.ptr, needle.len));
+    return needle.len == 0 || slice_search(in, needle) < in.len;
 }
 
 static bool is_blank(uint8_t c)
@@ -36,6 +43,15 @@ struct slice slice_trim(struct slice in)
     while (in.len && is_blank(in.ptr[0]))
         in = slice_skip(in, 1);
     while (in.len && is_blank(in.ptr[in.len - 1]))
+        in.len--;
+    return in;
+}
+
+struct slice slice_trim_lines(struct slice in)
+{
+    while (in.len && ascii_in(in.ptr[0], " \t\r\n"))
+        in = slice_skip(in, 1);
+    while (in.len && ascii_in(in.ptr[in.len - 1], " \t\r\n"))
         in.len--;
     return in;
 }

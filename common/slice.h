@@ -106,10 +106,14 @@ bool slice_ends(struct slice in, struct slice suffix);
 /* The index of the first such byte, or in.len. */
 size_t slice_find(struct slice in, uint8_t byte);
 bool slice_has(struct slice in, uint8_t byte);
+/* Where needle, which is not empty, first stands; or in.len. */
+size_t slice_search(struct slice in, struct slice needle);
 bool slice_contains(struct slice in, struct slice needle);
 
 /* Without spaces and tabs at either end. */
 struct slice slice_trim(struct slice in);
+/* Without line ends there either. */
+struct slice slice_trim_lines(struct slice in);
 
 /* Whether it is a token as HTTP defines one (RFC 9110 5.6.2): a method or a field's name. */
 bool slice_is_token(struct slice in);

@@ -128,18 +128,14 @@ bool store_approval_find(struct store_txn *txn, const char *token_id, const char
 #define OLDEST_FIRST " AND (created_at_ms, id) > ($1, $2) ORDER BY created_at_ms, id"
 #define NEWEST_FIRST " AND (created_at_ms, id) < ($1, $2) ORDER BY created_at_ms DESC, id DESC"
 
-/* A cursor is "CREATED_AT_MS.ID". */
 static bool select_page(struct db *db, const struct approval_filter *filter, struct db_rows *rows,
                         struct err *err)
 {
     struct slice cursor = slice_of(filter->cursor);
     uint64_t created_at_ms = filter->newest_first ? INT64_MAX : 0;
 
-    if (cursor.len > 0 && !(slice_take_u64(&cursor, INT64_MAX, &created_at_ms) &&
-                            slice_take_prefix(&cursor, S(".")))) {
-        err_set(err, &ERR_INVALID, "the cursor is not one from a list of approvals");
-        return fail_hint(err, "Pass the `next` of the page before, unchanged.");
-    }
+    if (!table_take_age(&approvals, &cursor, &created_at_ms, err))
+        return false;
 
     struct db_args args = DB_ARGS(DB_INT((int64_t)created_at_ms), DB_TEXT(cursor),
                                   DB_STRING(filter->token_id), DB_INT(clock_wall_ms()));

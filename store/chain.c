@@ -7,8 +7,6 @@
 #include "store/internal.h"
 #include "store/summary.h"
 
-#define LAST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
-
 struct chain {
     bool has_head;
     struct head head;
@@ -108,7 +106,7 @@ static void start_line(struct chain *chain, int64_t time_ms, const char *type)
 {
     struct buf *line = &chain->lines;
 
-    time_ms = time_ms < 0 ? 0 : time_ms > LAST_TIME_MS ? LAST_TIME_MS : time_ms;
+    time_ms = time_ms < 0 ? 0 : time_ms > TIME_MAX_MS ? TIME_MAX_MS : time_ms;
     if (time_ms != chain->time_ms)
         time_format(time_ms, chain->time_text);
     chain->time_ms = time_ms;

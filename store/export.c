@@ -1,5 +1,6 @@
 /* store/export.c: a range of the audit log, with what proves it. */
 #include "common/audit/export_line.h"
+#include "common/encoding.h"
 #include "store/internal.h"
 #include "store/proof.h"
 

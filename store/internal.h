@@ -74,10 +74,7 @@ struct store {
 
 /* store.c */
 
-/* Opens the database for writing. Takes what unlocked holds. */
-MUST_USE bool store_connect(const char *location, struct unlocked *unlocked, struct store **out,
-                            struct err *err);
-/* The same, and upgrades it. */
+/* Opens the database for writing, and upgrades it. Takes what unlocked holds. */
 MUST_USE bool store_attach(const char *path, struct unlocked *unlocked, struct store **out,
                            struct err *err);
 /* Opens a store's file so that nothing changes, and checks its format. */

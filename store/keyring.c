@@ -30,20 +30,11 @@ void store_generate_key(struct buf *out)
     sodium_memzero(key, sizeof(key));
 }
 
-static struct slice trim_space(struct slice text)
-{
-    while (text.len > 0 && ascii_in(text.ptr[0], " \t\r\n"))
-        text = slice_skip(text, 1);
-    while (text.len > 0 && ascii_in(text.ptr[text.len - 1], " \t\r\n"))
-        text.len--;
-    return text;
-}
-
 /* A key is random already, so it needs neither salt nor stretching. */
 static bool derive_from_key(const struct unlock *unlock, struct wrapper *wrapper, struct err *err)
 {
     static const char purpose[] = "locum unlock key";
-    struct slice key = trim_space(unlock->secret);
+    struct slice key = slice_trim_lines(unlock->secret);
 
     if (key.len < KEY_MIN_LEN) {
         err_set(err, &ERR_STORE_KEY, "%s has %zu bytes, and a key needs at least %d",
@@ -60,7 +51,7 @@ static bool derive_from_key(const struct unlock *unlock, struct wrapper *wrapper
 static void take_fingerprint(const struct unlock *unlock, uint8_t out[crypto_generichash_BYTES])
 {
     struct slice secret =
-        unlock->method == UNLOCK_PASSPHRASE ? unlock->secret : trim_space(unlock->secret);
+        unlock->method == UNLOCK_PASSPHRASE ? unlock->secret : slice_trim_lines(unlock->secret);
 
     crypto_generichash(out, crypto_generichash_BYTES, secret.ptr, secret.len, NULL, 0);
 }

@@ -21,18 +21,14 @@ static const char *const token_queries[] = {
     [TOKEN_UNREVOKED] = TOKENS_WHERE " AND revoked_at_ms = 0" NEWEST_FIRST,
 };
 
-/* A token's cursor is "CREATED_AT_MS.ID". */
 static bool select_tokens(struct db *db, const struct store_filter *filter, struct db_rows *rows,
                           struct err *err)
 {
     struct slice cursor = slice_of(filter->cursor);
     uint64_t created_at_ms = INT64_MAX;
 
-    if (cursor.len > 0 && !(slice_take_u64(&cursor, INT64_MAX, &created_at_ms) &&
-                            slice_take_prefix(&cursor, S(".")))) {
-        err_set(err, &ERR_INVALID, "the cursor is not one from a list of tokens");
-        return fail_hint(err, "Pass the `next` of the page before, unchanged.");
-    }
+    if (!table_take_age(table_of(STORE_TOKEN), &cursor, &created_at_ms, err))
+        return false;
 
     struct db_args args =
         DB_ARGS(DB_INT((int64_t)created_at_ms), DB_TEXT(cursor), DB_STRING(filter->owner_id),

@@ -29,7 +29,7 @@ enum store_kind {
     STORE_CANARY,
 };
 
-/* These three fail with ERR_NOT_FOUND. Tokens have no names. */
+/* These fail with ERR_NOT_FOUND. Tokens have no names. */
 MUST_USE bool store_get(struct store_txn *txn, enum store_kind kind, const char *id, json_t **out,
                         struct err *err);
 MUST_USE bool store_find(struct store_txn *txn, enum store_kind kind, const char *name,

@@ -153,7 +153,7 @@ bool schema_check(struct db *db, struct err *err)
     return true;
 }
 
-bool schema_apply(struct db *db, struct err *err)
+static bool schema_apply(struct db *db, struct err *err)
 {
     int64_t format = 0;
 

@@ -11,8 +11,7 @@ bool schema_is_newer(int64_t format);
 /* Sets *out if db has a store, or what is left of one. */
 MUST_USE bool schema_find(struct db *db, bool *out, struct err *err);
 
-/* Both work inside the caller's transaction. schema_create fails with ERR_CONFLICT on a store. */
-MUST_USE bool schema_apply(struct db *db, struct err *err);
+/* Inside the caller's transaction. Fails with ERR_CONFLICT on a store. */
 MUST_USE bool schema_create(struct db *db, struct err *err);
 
 /* Brings an empty database or an older store to the present format, in one transaction. */
@@ -24,5 +23,5 @@ MUST_USE bool schema_upgrade(struct db *db, struct err *err);
 bool schema_table(size_t index, char out[SCHEMA_NAME_SIZE]);
 
 /* What a restore takes from a backup; ends with NULL. The other tables describe this
- * installation and never go back: keyring, meta, changes and spools. */
+ * installation or its present moment, and never go back. */
 extern const char *const schema_restored_tables[];

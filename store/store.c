@@ -91,15 +91,14 @@ void store_close(struct store **handle)
     pthread_mutex_destroy(&store->outlines_lock);
     outlines_free(&store->outlines);
     parsed_free(&store->parsed);
-    if (store->path)
-        sodium_memzero(store->path, strlen(store->path));
-    free(store->path);
+    string_wipe_free(&store->path);
     free(store);
     *handle = NULL;
 }
 
-bool store_connect(const char *location, struct unlocked *unlocked, struct store **out,
-                   struct err *err)
+/* Opens the database for writing. Takes what unlocked holds. */
+static bool store_connect(const char *location, struct unlocked *unlocked, struct store **out,
+                          struct err *err)
 {
     struct store *store = *out = malloc(sizeof(*store));
 

@@ -105,6 +105,16 @@ bool table_peek(const struct store_txn *txn, const struct table *table, const st
                       db_bytes(row, COLUMN_DOCUMENT), out, err);
 }
 
+bool table_take_age(const struct table *table, struct slice *cursor, uint64_t *created_at_ms,
+                    struct err *err)
+{
+    if (cursor->len == 0 ||
+        (slice_take_u64(cursor, INT64_MAX, created_at_ms) && slice_take_prefix(cursor, S("."))))
+        return true;
+    err_set(err, &ERR_INVALID, "the cursor is not one from a list of %ss", table->noun);
+    return fail_hint(err, "Pass the `next` of the page before, unchanged.");
+}
+
 bool table_write(struct store_txn *txn, const struct table *table, const json_t *document,
                  struct buf *text, struct err *err)
 {

@@ -1,5 +1,5 @@
-/* store/table.h: the form that secrets, scopes, identities and tokens share. A row is an id, a
- * JSON document, copies of some of the document's keys to search by, and a MAC over them all. */
+/* store/table.h: the form that the rows of store/rows.h and approvals share: an id, a JSON
+ * document, copies of some of the document's keys to search by, and a MAC over them all. */
 #pragma once
 #include "store/internal.h"
 
@@ -40,6 +40,10 @@ MUST_USE bool table_read(const struct store_txn *txn, const struct table *table,
 /* The same, but other threads may hold that very document. */
 MUST_USE bool table_peek(const struct store_txn *txn, const struct table *table,
                          const struct db_rows *row, json_t **out, struct err *err);
+
+/* Reads a cursor "CREATED_AT_MS.ID", leaving the id in *cursor. An empty one changes nothing. */
+MUST_USE bool table_take_age(const struct table *table, struct slice *cursor,
+                             uint64_t *created_at_ms, struct err *err);
 
 /* Adds or replaces the row, and leaves the document's stored bytes in text. */
 MUST_USE bool table_write(struct store_txn *txn, const struct table *table, const json_t *document,

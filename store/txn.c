@@ -1,6 +1,5 @@
 /* store/txn.c: one writer, and a pool of readers. */
 #include <stdlib.h>
-#include <time.h>
 
 #include "common/clock.h"
 #include "store/grant.h"
@@ -12,7 +11,7 @@
 
 /* A server has few connections to give, and each is dear to make, so all are kept. */
 #define MAX_SHARED_READERS 12
-#define READER_WAIT_SECONDS 5
+#define READER_WAIT_MS (5 * SECOND_MS)
 
 #define SELECT_COUNTER "SELECT value FROM meta WHERE name = 'counter'"
 #define SELECT_COUNTER_FORMAT_AND_KEYRING                                                          \
@@ -124,11 +123,9 @@ static bool begin_or_reconnect(struct store_txn *txn, struct err *err)
 /* Takes a place in the pool. *out is NULL if it has no connection yet. */
 static bool take_reader(struct store *store, struct store_txn **out, struct err *err)
 {
-    struct timespec deadline;
+    const struct timespec deadline = clock_monotonic_after(READER_WAIT_MS);
     bool has_place = true;
 
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += READER_WAIT_SECONDS;
     pthread_mutex_lock(&store->reader_lock);
     while (has_place && store->is_shared && store->reader_count == MAX_SHARED_READERS)
         has_place = pthread_cond_clockwait(&store->reader_returned, &store->reader_lock,

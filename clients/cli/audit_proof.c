@@ -11,6 +11,7 @@
 #include "clients/daemon.h"
 #include "clients/output.h"
 #include "clients/progress.h"
+#include "common/encoding.h"
 #include "common/file.h"
 #include "common/textfile.h"
 
@@ -23,15 +24,6 @@ static const struct field verdict_fields[] = {
     { "  Signing key", "key_id", NULL }, { 0 },
 };
 
-static struct slice without_space(struct slice text)
-{
-    while (text.len > 0 && ascii_in(text.ptr[text.len - 1], " \t\r\n"))
-        text.len--;
-    while (text.len > 0 && ascii_in(text.ptr[0], " \t\r\n"))
-        text = slice_skip(text, 1);
-    return text;
-}
-
 /* given is the key itself, or a file with it as 'audit key' prints it, with --json or without. */
 static bool read_key(const char *given, struct signer *out, struct err *err)
 {
@@ -43,7 +35,7 @@ static bool read_key(const char *given, struct signer *out, struct err *err)
     if (!hex_to_bytes(text, key, sizeof(key)) && file_exists(given)) {
         if (!textfile_read(given, &file, err))
             return fail_context(err, "--key");
-        text = without_space(buf_slice(&file));
+        text = slice_trim_lines(buf_slice(&file));
         if (json_opens_object(text) && json_parse(text, &document, err))
             text = json_slice(json_object_get(document, "public_key"));
     }

@@ -125,9 +125,3 @@ const char *head_follow(struct head *head, struct slice line, struct slice mark)
         return "records that the head of the log had been edited, removed or moved back";
     return NULL;
 }
-
-bool hex_to_bytes(struct slice text, uint8_t *out, size_t size)
-{
-    return text.len == 2 * size &&
-           sodium_hex2bin(out, size, (const char *)text.ptr, text.len, NULL, NULL, NULL) == 0;
-}

@@ -58,6 +58,3 @@ int64_t line_seq(struct slice line);
 /* Advances head past line, which should be the next event and have that mark. Returns what is wrong
  * with it, to follow "event N", or NULL. */
 MUST_USE const char *head_follow(struct head *head, struct slice line, struct slice mark);
-
-/* The whole of text as exactly size bytes in hex. */
-MUST_USE bool hex_to_bytes(struct slice text, uint8_t *out, size_t size);

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/encoding.h"
+
 json_t *checkpoint_to_json(const struct checkpoint *checkpoint, const struct signer *signer)
 {
     char hash[AUDIT_HASH_TEXT_SIZE], signature[2 * crypto_sign_BYTES + 1];

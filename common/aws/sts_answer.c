@@ -9,9 +9,8 @@ static size_t find_tag(struct slice text, const char *opening, const char *name)
 {
     char tag[32];
     int len = snprintf(tag, sizeof(tag), "%s%s>", opening, name);
-    const uint8_t *at = text.len ? memmem(text.ptr, text.len, tag, (size_t)len) : NULL;
 
-    return at ? (size_t)(at - text.ptr) : text.len;
+    return slice_search(text, slice_make(tag, (size_t)len));
 }
 
 /* What is inside the one element of that name. Empty if there is none, or more than one. */
@@ -27,14 +26,9 @@ static struct slice element(struct slice text, const char *name)
 static bool read_word(struct slice credentials, const char *name, struct slice *out,
                       struct err *err)
 {
-    struct slice word = element(credentials, name);
-
-    while (word.len && ascii_in(word.ptr[0], " \t\r\n"))
-        word = slice_skip(word, 1);
-    while (word.len && ascii_in(word.ptr[word.len - 1], " \t\r\n"))
-        word.len--;
-
+    struct slice word = slice_trim_lines(element(credentials, name));
     bool is_plain = word.len > 0;
+
     for (size_t i = 0; is_plain && i < word.len; i++)
         is_plain = word.ptr[i] > ' ' && word.ptr[i] <= '~' && !ascii_in(word.ptr[i], "<>&");
     *out = word;

@@ -2,6 +2,7 @@
  * that were signed. The input is either a file, or edits to a good export. */
 #include "clients/audit/checker.h"
 #include "common/audit/export_line.h"
+#include "common/encoding.h"
 #include "fuzz.h"
 
 #define EVENTS 4

@@ -102,11 +102,6 @@ static void an_error_about_json_does_not_quote_it(void **state)
     assert_null(strstr(err.message, "hunter"));
 }
 
-static bool is_odd(void *value, void *numbers)
-{
-    return ((int *)value - (int *)numbers) % 2;
-}
-
 static void a_failure_keeps_nothing_of_what_its_memory_held(void **state)
 {
     (void)state;
@@ -135,7 +130,8 @@ static void a_map_keeps_its_entries_as_it_grows(void **state)
     (void)state;
     for (int i = 0; i < 1000; i++)
         assert_true(map_add(&map, slice_make(&i, sizeof(i)), &numbers[i]));
-    map_sweep(&map, is_odd, numbers);
+    for (int i = 1; i < 1000; i += 2)
+        assert_ptr_equal(map_remove(&map, slice_make(&i, sizeof(i))), &numbers[i]);
     for (int i = 0; i < 1000; i++)
         assert_ptr_equal(map_get(&map, slice_make(&i, sizeof(i))), i % 2 ? NULL : &numbers[i]);
     map_free(&map, NULL);
