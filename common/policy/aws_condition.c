@@ -89,10 +89,12 @@ static enum reading read_buckets(const struct aws_request *request, struct buf *
  */
 static bool may_dodge(const struct aws_request *request, enum aws_key key, struct slice choices)
 {
+    size_t work = 0;
+
     if (!request->may_be_s3 || strcmp(request->scope.service, "s3") == 0)
         return false;
     if (key == AWS_KEY_SERVICE)
-        return pattern_list_matches(choices, S("s3"), false);
+        return pattern_list_matches(choices, S("s3"), false, &work);
     return key == AWS_KEY_BUCKET || (key == AWS_KEY_ACTION && names_service(choices, S("s3")));
 }
 

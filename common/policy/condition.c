@@ -277,12 +277,12 @@ enum content_format condition_format(const struct condition *condition)
     return condition->kind->format;
 }
 
-static bool fits(const struct condition *condition, const struct findings *findings,
-                 struct slice value, bool denying)
+static bool fits(const struct condition *condition, struct findings *findings, struct slice value,
+                 bool denying)
 {
     if (condition->kind->aws_key == AWS_KEY_ACTION)
         return aws_action_fits(&findings->aws, slice_of(condition->value), denying);
-    return pattern_list_matches(slice_of(condition->value), value, denying);
+    return pattern_list_matches(slice_of(condition->value), value, denying, &findings->work);
 }
 
 static struct slice field_path(const struct condition *condition)
@@ -336,6 +336,16 @@ static void blame_value(const struct condition *condition, struct slice value,
                  SLICE_ARG(slice_head(field_path(condition), 60)), SLICE_ARG(value));
 }
 
+/* If so, sets the reason. */
+static bool is_overworked(struct findings *findings)
+{
+    if (findings->work <= CONDITIONS_MAX_WORK)
+        return false;
+    snprintf(findings->reason, sizeof(findings->reason),
+             "this has too many values to compare with the token's conditions");
+    return true;
+}
+
 /* Whether something speaks against the request: a value that fits a denial, a value that does not
  * fit an allowance, or doubt. */
 static bool finds_fault(const struct condition *condition, struct findings *findings, bool denying)
@@ -348,6 +358,8 @@ static bool finds_fault(const struct condition *condition, struct findings *find
     while (values.len) {
         struct slice value = slice_take_until(&values, formats[condition->kind->format].separator);
 
+        if (is_overworked(findings))
+            return true;
         if (fits(condition, findings, value, denying) == denying) {
             blame_value(condition, value, findings);
             return true;
@@ -370,7 +382,8 @@ bool condition_can_read(const struct condition *condition, struct findings *find
 {
     struct slice values;
 
-    return read_values(condition, findings, true, &values) != READING_UNSURE;
+    return read_values(condition, findings, true, &values) != READING_UNSURE &&
+           !is_overworked(findings);
 }
 
 bool condition_list_values(const struct condition *condition, struct findings *findings,

@@ -12,6 +12,8 @@
 
 #define RULE_MAX_CONDITIONS 8
 #define CONDITION_REASON_SIZE 192
+/* An agent can choose both the values and, in a child token, the patterns. */
+#define CONDITIONS_MAX_WORK (32 * MIB)
 
 struct condition {
     const struct condition_kind *kind;
@@ -47,6 +49,7 @@ struct findings {
     struct aws_request aws;
     struct buf aws_values;              /* of the condition that was last tried */
     size_t held_count;                  /* of the conditions of the allowance that was last tried */
+    size_t work;                        /* steps spent comparing; past the most, it is unreadable */
     char reason[CONDITION_REASON_SIZE]; /* as in "this is a mutation" */
 };
 

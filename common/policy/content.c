@@ -35,22 +35,31 @@ bool content_check_json(const struct content *content, size_t max_len, struct er
     return true;
 }
 
+struct slice query_take_parameter(struct slice *query)
+{
+    struct slice parameter = slice_head(*query, 0);
+
+    while (parameter.len < query->len && query->ptr[parameter.len] != '&' &&
+           query->ptr[parameter.len] != ';')
+        parameter.len++;
+    *query = slice_skip(*query, parameter.len + 1);
+    return parameter;
+}
+
 bool content_has_parameter_like(const struct content *content, struct slice name)
 {
     struct slice query = slice_skip(content->query, 1);
     OWNED(buf_free) struct buf decoded = BUF(query.len);
 
     while (query.len) {
-        size_t len = size_min(slice_find(query, '&'), slice_find(query, ';'));
-        struct slice parameter = slice_head(query, len);
+        struct slice parameter = query_take_parameter(&query);
 
-        query = slice_skip(query, len + 1);
         buf_clear(&decoded);
         form_decode(slice_take_until(&parameter, '='), &decoded);
 
         /* "a[b]" and "a.b" are inside "a". */
         struct slice whole = buf_slice(&decoded);
-        len = size_min(slice_find(whole, '['), slice_find(whole, '.'));
+        size_t len = size_min(slice_find(whole, '['), slice_find(whole, '.'));
         if (!buf_ok(&decoded) || json_names_alike(slice_head(whole, len), name))
             return true;
     }

@@ -38,5 +38,8 @@ enum reading {
 /* Fails unless the body is of type application/json, in UTF-8, uncoded and within max_len. */
 MUST_USE bool content_check_json(const struct content *content, size_t max_len, struct err *err);
 
+/* Consumes the next "NAME=VALUE" of a query. Some servers split at ';' too, and so does this. */
+struct slice query_take_parameter(struct slice *query);
+
 /* Whether the URL has a parameter that some server would take for that member of the body. */
 bool content_has_parameter_like(const struct content *content, struct slice name);

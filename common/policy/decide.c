@@ -383,6 +383,10 @@ static bool decide_one(const struct policy *policy, const struct policy_request 
     allowed = allowed && answer(&question, out, err);
     while (allowed && (question.policy = question.policy->parent))
         allowed = ask_ancestor(&question, out, err);
+    if (question.path_work > PATH_MAX_WORK) {
+        *out = (struct decision){ 0 };
+        allowed = refuse_for_path_work(&question, err);
+    }
     /* The path of a call to AWS says little, so its record names the action in any case. */
     if (allowed && request->seen && out->inject && out->secret->kind == KIND_AWS)
         findings_read(&notes.findings, FORMAT_AWS);

@@ -31,7 +31,7 @@ struct policy_request {
     bool has_placeholder; /* a slot holds one of the token's strings, which may stand for… */
     uint64_t candidates;  /* …these secrets: bit i is policy.secrets[i] */
     bool has_foreign;     /* it carries someone else's credential */
-    /* For conditions. The body may be left empty unless policy_needs_body. */
+    /* For conditions. The body may be left empty if policy_formats gives none. */
     struct slice body;
     struct slice content_type; /* empty if there are several headers */
     bool body_is_coded;        /* it has a Content-Encoding */
@@ -56,10 +56,8 @@ struct decision {
     bool inject; /* false also where a foreign credential passes in the secret's place */
 };
 
-/* Whether a rule with a condition could apply, so that policy_decide must see the body.
- * It does not look at the body itself. */
-bool policy_needs_body(const struct policy *policy, const struct policy_request *request);
-/* The formats in which the body is to be read, as FORMAT_BITs. */
+/* The formats in which policy_decide must read the body, as FORMAT_BITs: none unless a rule with a
+ * condition could apply, or the body names an AWS action. It does not look at the body itself. */
 unsigned policy_formats(const struct policy *policy, const struct policy_request *request);
 
 /* Borrows from request. */

@@ -65,8 +65,3 @@ unsigned policy_formats(const struct policy *policy, const struct policy_request
     path_readings_free(&question.path);
     return formats;
 }
-
-bool policy_needs_body(const struct policy *policy, const struct policy_request *request)
-{
-    return policy_formats(policy, request) != 0;
-}

@@ -93,8 +93,13 @@ static bool find(struct json_fields *fields, struct json_field *field, struct er
     return true;
 }
 
-static const struct json_field *look_up(struct json_fields *fields, struct slice path,
-                                        struct err *err)
+static struct slice outermost(struct slice path)
+{
+    return slice_head(path, slice_find(path, '.'));
+}
+
+static const struct json_field *look_up(const struct content *content, struct json_fields *fields,
+                                        struct slice path, struct err *err)
 {
     for (size_t i = 0; i < fields->count; i++) {
         if (slice_equal(fields->items[i].path, path))
@@ -112,6 +117,7 @@ static const struct json_field *look_up(struct json_fields *fields, struct slice
         buf_free(&field->values);
         return NULL;
     }
+    field->is_in_url = content_has_parameter_like(content, outermost(path));
     fields->count++;
     return field;
 }
@@ -119,15 +125,15 @@ static const struct json_field *look_up(struct json_fields *fields, struct slice
 enum reading json_fields_read(const struct content *content, struct json_fields *fields,
                               struct slice path, struct slice *values, struct err *err)
 {
-    struct slice outermost = slice_head(path, slice_find(path, '.'));
+    const struct json_field *field = look_up(content, fields, path, err);
 
-    if (content_has_parameter_like(content, outermost)) {
-        err_set(err, &ERR_INVALID, "its URL has a parameter named %.*s", SLICE_ARG(outermost));
-        return READING_UNSURE;
-    }
-    const struct json_field *field = look_up(fields, path, err);
     if (!field)
         return READING_UNSURE;
+    if (field->is_in_url) {
+        err_set(err, &ERR_INVALID, "its URL has a parameter named %.*s",
+                SLICE_ARG(outermost(path)));
+        return READING_UNSURE;
+    }
     *values = buf_slice(&field->values);
     if (values->len)
         return READING_SURE;

@@ -17,6 +17,7 @@ struct json_fields {
     struct json_field {
         struct slice path;
         struct buf values;
+        bool is_in_url;
     } items[JSON_FIELDS_MAX];
 };
 

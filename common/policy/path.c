@@ -78,12 +78,14 @@ static bool accepts(const struct glob *glob, const struct positions *set)
     return false;
 }
 
-static bool glob_matches(const struct glob *glob, struct slice path, bool lenient)
+static bool glob_matches(const struct glob *glob, struct slice path, bool lenient, size_t *work)
 {
     const struct matching matching = { glob, lenient };
     struct positions sets[2];
-    size_t start = 0, now = 0;
+    size_t start = 0, now = 0, steps = 0;
 
+    if (work && *work > PATH_MAX_WORK)
+        return lenient;
     /* Most rules part from a path in their plain beginning, which needs no sets. */
     for (; start < path.len && start < glob->count && glob->items[start] < STAR; start++) {
         uint8_t item = (uint8_t)glob->items[start], c = path.ptr[start];
@@ -93,18 +95,22 @@ static bool glob_matches(const struct glob *glob, struct slice path, bool lenien
 
     sets[now].count = 0;
     reach(&matching, &sets[now], start, false);
-    for (size_t i = start; i < path.len && sets[now].count > 0; i++, now = !now)
+    for (size_t i = start; i < path.len && sets[now].count > 0; i++, now = !now) {
+        steps += sets[now].count;
         step(&matching, &sets[now], path.ptr[i], &sets[!now]);
+    }
+    if (work)
+        *work += steps;
     return accepts(glob, &sets[now]);
 }
 
 bool path_matches_every(const struct path_pattern *pattern, const struct path_readings *path)
 {
-    if (!glob_matches(&pattern->raw, path->raw, false))
+    if (!glob_matches(&pattern->raw, path->raw, false, path->work))
         return false;
     if (pattern->decoded.items == pattern->raw.items && path->decoded.ptr == path->raw.ptr)
         return true;
-    return glob_matches(&pattern->decoded, path->decoded, false);
+    return glob_matches(&pattern->decoded, path->decoded, false, path->work);
 }
 
 bool path_matches_any(const struct path_pattern *pattern, const struct path_readings *path)
@@ -115,7 +121,7 @@ bool path_matches_any(const struct path_pattern *pattern, const struct path_read
         if (form > 0 && forms[form]->items == forms[form - 1]->items)
             continue;
         for (size_t i = 0; i < path->count; i++) {
-            if (glob_matches(forms[form], path->all[i], true))
+            if (glob_matches(forms[form], path->all[i], true, path->work))
                 return true;
         }
     }
@@ -300,6 +306,7 @@ bool path_readings_make(struct slice path, struct path_readings *out, struct err
     out->has_dot_segment = false;
     out->lacking = UINT64_MAX;
     out->arena = (struct arena){ 0 };
+    out->work = NULL;
 
     if (is_plain(out->raw)) {
         add_reading(out, out->raw);

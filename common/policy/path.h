@@ -5,6 +5,8 @@
 
 #define PATH_PATTERN_MAX_LEN 512
 #define PATH_MAX_READINGS 25
+/* An agent can choose both the path and, in a child token, the patterns. */
+#define PATH_MAX_WORK (32 * MIB)
 
 struct glob {
     const uint16_t *items; /* bytes and wildcards */
@@ -25,6 +27,9 @@ struct path_readings {
     bool has_dot_segment; /* in any spelling */
     uint64_t lacking;     /* the bits that no segment of any reading has */
     struct arena arena;
+    /* May be set once they are made: matching then adds its steps there. Past PATH_MAX_WORK it
+     * gives up, and every pattern matches for denying and none for allowing. */
+    size_t *work;
 };
 
 /* *out lives in arena. */

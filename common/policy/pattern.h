@@ -4,5 +4,5 @@
 
 bool pattern_matches(struct slice pattern, struct slice text, bool any_case);
 
-/* Whether any of them does. They have commas between. */
-bool pattern_list_matches(struct slice patterns, struct slice text, bool any_case);
+/* Whether any of them does. They have commas between. Adds its steps to *work. */
+bool pattern_list_matches(struct slice patterns, struct slice text, bool any_case, size_t *work);

@@ -38,11 +38,8 @@ static bool add_query_overrides(struct question *question, struct err *err)
     OWNED(buf_free) struct buf decoded = BUF(query.len);
 
     while (query.len) {
-        /* Some servers split at ';' too. */
-        size_t len = size_min(slice_find(query, '&'), slice_find(query, ';'));
-        struct slice value = slice_head(query, len), name = slice_take_until(&value, '=');
+        struct slice value = query_take_parameter(&query), name = slice_take_until(&value, '=');
 
-        query = slice_skip(query, len + 1);
         if (slice_has(name, '%') || slice_has(name, '+')) {
             buf_clear(&decoded);
             form_decode(name, &decoded);
@@ -69,6 +66,7 @@ bool question_read(struct question *question, struct err *err)
 
     if (!path_readings_make(request->path, &question->path, err))
         return false;
+    question->path.work = &question->path_work;
     if (question->path.has_dot_segment) {
         err_set(err, &ERR_SCOPE_DENIED, "the path has a '.' or '..' segment");
         return fail_hint(err, "Servers differ on where that leads. Send the path that is meant.");
@@ -84,9 +82,7 @@ bool question_read(struct question *question, struct err *err)
 
     for (size_t i = 0; i < question->method_count; i++) {
         struct slice method = question->methods[i];
-        /* TRACK is TRACE's twin on some servers: both echo the request, credential and all. */
-        if (slice_equal_nocase(method, S("TRACE")) || slice_equal_nocase(method, S("TRACK")) ||
-            slice_equal_nocase(method, S("CONNECT"))) {
+        if (method_is_never_relayed(method)) {
             err_set(err, &ERR_SCOPE_DENIED, "%.*s is never relayed", SLICE_ARG(method));
             return fail_hint(err, "Use another method.");
         }

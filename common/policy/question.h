@@ -21,6 +21,7 @@ struct question {
     size_t method_count;
     char overrides[QUESTION_MAX_METHODS][METHOD_MAX_LEN];
     struct path_readings path;
+    size_t path_work;
     struct notes *notes;
 };
 
@@ -50,6 +51,7 @@ bool refuse_for_no_rule(const struct question *question, struct err *err);
 bool refuse_by_narrowing(const struct question *question, struct err *err);
 bool refuse_unreadable(const struct question *question, const struct rule *approval,
                        struct err *err);
+bool refuse_for_path_work(const struct question *question, struct err *err);
 bool refuse_foreign(const struct question *question, struct err *err);
 bool refuse_ambiguous(const struct secret *one, const struct secret *other, struct err *err);
 /* Rewords the refusal that an ancestor would have had. */

@@ -133,6 +133,12 @@ bool refuse_unreadable(const struct question *question, const struct rule *appro
                      "A person cannot approve what cannot be read. Send it in a plainer form.");
 }
 
+bool refuse_for_path_work(const struct question *question, struct err *err)
+{
+    refuse(question, "takes too long to compare with the token's rules", err);
+    return fail_hint(err, "Send a shorter or plainer path, or use rules with fewer wildcards.");
+}
+
 bool refuse_by_ancestor(struct err *err)
 {
     if (err->kind == &ERR_INTERNAL)

@@ -4,6 +4,13 @@
 
 #include "common/policy/aws_condition.h"
 
+/* TRACK is TRACE's twin on some servers: both echo the request, credential and all. */
+bool method_is_never_relayed(struct slice method)
+{
+    return slice_equal_nocase(method, S("TRACE")) || slice_equal_nocase(method, S("TRACK")) ||
+           slice_equal_nocase(method, S("CONNECT"));
+}
+
 bool rule_names_method(const struct rule *rule, struct slice method)
 {
     for (size_t i = 0; i < rule->method_count; i++) {
@@ -138,7 +145,7 @@ static bool add_method(struct slice name, struct arena *arena, struct rule *rule
 
     for (size_t i = 0; i < name.len; i++)
         method[i] = (char)ascii_upper(name.ptr[i]);
-    if (strcmp(method, "TRACE") == 0 || strcmp(method, "CONNECT") == 0) {
+    if (method_is_never_relayed(name)) {
         err_set(err, &ERR_INVALID, "it can never match: %s is never relayed", method);
         return fail_hint(err, "Leave that method out. For an unread tunnel, use --tunnel HOST.");
     }

@@ -44,6 +44,8 @@ MUST_USE bool rules_parse(const json_t *object, const char *key, struct arena *a
 /* Caller owns the array; NULL without memory. */
 MUST_USE json_t *rules_to_json(const struct rules *rules, enum rule_form form);
 
+bool method_is_never_relayed(struct slice method);
+
 bool rule_names_method(const struct rule *rule, struct slice method);
 
 /* Read narrowly: the request certainly matches, conditions aside. */

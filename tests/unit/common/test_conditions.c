@@ -359,7 +359,7 @@ static void the_body_is_wanted_only_where_a_condition_could_apply(void **state)
                                                 .path = slice_of(cases[i].path),
                                                 .query = slice_of(cases[i].query) };
 
-        assert_int_equal(policy_needs_body(&token.policy, &request), cases[i].needs);
+        assert_int_equal(policy_formats(&token.policy, &request) != 0, cases[i].needs);
     }
 }
 
@@ -378,6 +378,55 @@ static void no_condition_opens_what_it_cannot_see_into(void **state)
     assert_non_null(policy_tunnel(&narrowed.policy, &tunnelled));
 }
 
+static void a_body_is_not_compared_with_choices_without_end(void **state)
+{
+    static const char *const cases[][3] = { { "narrow", "a", "narrowed to: this has too many" },
+                                            { "deny", "c", "scope 's': this has too many" },
+                                            { "approve", "c", "cannot be judged" } };
+    OWNED(buf_free) struct buf body = BUF(MIB);
+
+    (void)state;
+    buf_add_string(&body, "{\"query\":\"{a{");
+    repeat(&body, "a ", 50000);
+    buf_add_string(&body, "}}\"}");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        OWNED(buf_free) struct buf rules = BUF(2 * KIB);
+        const struct policy_request request = { .method = S("POST"),
+                                                .origin = &origin,
+                                                .content_type = S(JSON),
+                                                .body = buf_slice(&body) };
+        struct decision decision;
+        struct err err;
+
+        buf_printf(&rules, "{'%s':['h graphql.selects=", cases[i][0]);
+        repeat(&rules, "b", 900);
+        buf_printf(&rules, ",%s']}", cases[i][1]);
+        OWNED(token_free) struct token token = token_with(buf_string(&rules));
+        assert_refused(policy_decide(&token.policy, &request, &decision, &err), cases[i][2]);
+    }
+}
+
+static void a_path_is_not_compared_with_patterns_without_end(void **state)
+{
+    OWNED(buf_free) struct buf rules = BUF(2 * KIB), path = BUF(MIB);
+    struct policy_request request = { .method = S("GET"), .origin = &origin };
+    struct decision decision;
+    struct err err;
+
+    (void)state;
+    buf_add_string(&rules, "{'narrow':['h/**");
+    repeat(&rules, "a", 500);
+    buf_add_string(&rules, "b','h']}");
+    OWNED(token_free) struct token token = token_with(buf_string(&rules));
+    buf_add_byte(&path, '/');
+    repeat(&path, "a", PATH_MAX_WORK / 500 + 500);
+
+    request.path = slice_head(buf_slice(&path), KIB);
+    assert_succeeds(policy_decide(&token.policy, &request, &decision, &err));
+    request.path = buf_slice(&path);
+    assert_refused(policy_decide(&token.policy, &request, &decision, &err), "takes too long");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -390,6 +439,8 @@ int main(void)
         cmocka_unit_test(allow_needs_certainty_and_deny_only_doubt),
         cmocka_unit_test(the_body_is_wanted_only_where_a_condition_could_apply),
         cmocka_unit_test(no_condition_opens_what_it_cannot_see_into),
+        cmocka_unit_test(a_body_is_not_compared_with_choices_without_end),
+        cmocka_unit_test(a_path_is_not_compared_with_patterns_without_end),
     };
     return base_init() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
 }

@@ -76,7 +76,7 @@ static const char *outcome(const struct policy *policy, const char *method, cons
                                       .path = url.path,
                                       .query = url.query,
                                       .content_type = S("application/json") };
-    if (policy_needs_body(policy, &request))
+    if (policy_formats(policy, &request))
         request.body = slice_of(body);
     if (!policy_decide(policy, &request, &decision, err))
         return err->message;
@@ -304,7 +304,7 @@ static void try_request(const struct policy *child, struct seen *seen)
         assert_non_null(policy_tunnel(child->parent, &origin));
         seen->tunnels++;
     }
-    if (!policy_needs_body(child, &request))
+    if (!policy_formats(child, &request))
         as_sent.body = S("");
     if (policy_decide(child, &as_sent, &decision, &err)) {
         check_ancestors(child, request, &decision, seen);

@@ -280,7 +280,7 @@ static void rules_cannot_have_a_body_searched_without_end(void **state)
 {
     OWNED(json_fields_free) struct json_fields fields = { 0 };
     OWNED(buf_free) struct buf body = BUF(KIB);
-    const struct content content = post_of("{}", &body);
+    struct content content = post_of("{}", &body);
     const struct slice names = S("abcdefghijklmnopqrstuvwxyz");
     struct slice values;
     struct err err;
@@ -290,6 +290,9 @@ static void rules_cannot_have_a_body_searched_without_end(void **state)
     for (size_t i = 1; i <= JSON_FIELDS_MAX + 1; i++)
         assert_int_equal(json_fields_read(&content, &fields, slice_head(names, i), &values, &err),
                          i <= JSON_FIELDS_MAX ? READING_UNRELATED : READING_UNSURE);
+    assert_int_equal(json_fields_read(&content, &fields, S("a"), &values, &err), READING_UNRELATED);
+    /* Nor its URL: it is not looked at again for a field that is known. */
+    content.query = S("?a=1");
     assert_int_equal(json_fields_read(&content, &fields, S("a"), &values, &err), READING_UNRELATED);
 }
 

@@ -40,6 +40,7 @@ static void a_bad_rule_is_told_why(void **state)
         { "GET /path", "unexpected '/path'" },
         { "a.test b.test", "not a method" },
         { "TRACE a.test", "never match" },
+        { "track a.test", "never match" },
         { "a.test/x/../y", "never match" },
         { "a.test/x?y=1", "reserved" },
         { "a.test/***", "not a wildcard" },

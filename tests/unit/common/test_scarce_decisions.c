@@ -102,7 +102,7 @@ static void assert_scarcity_gains_nothing(const struct policy *policy,
     bool allowed = policy_decide(policy, &request, &whole, &err);
     OWNED(json_release)
     json_t *due = policy_charged_scopes(policy, whole.secret, request.origin, &request);
-    bool needs_body = policy_needs_body(policy, &request);
+    bool needs_body = policy_formats(policy, &request) != 0;
 
     FOR_EACH_FAILURE () {
         OWNED(buf_free) struct buf seen = BUF(4 * KIB);
@@ -110,7 +110,7 @@ static void assert_scarcity_gains_nothing(const struct policy *policy,
 
         recorded.seen = &seen;
         make_scarce();
-        bool reads_body = policy_needs_body(policy, &request);
+        bool reads_body = policy_formats(policy, &request) != 0;
         bool goes = policy_decide(policy, &recorded, &decision, &err);
         OWNED(json_release)
         json_t *charged = policy_charged_scopes(policy, whole.secret, request.origin, &request);
