@@ -189,32 +189,6 @@ static void close_file(struct db *db)
     free(db);
 }
 
-static bool begin(struct db *db, struct err *err)
-{
-    if (db->mode == DB_WRITE)
-        reserve_allow(file_of(db)->handle, STORE_RESERVE_NONE);
-    return db_run(db, db->mode == DB_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", DB_NO_ARGS, err);
-}
-
-static bool commit(struct db *db, struct err *err)
-{
-    if (!db_run(db, "COMMIT", DB_NO_ARGS, err))
-        return false;
-    if (db->mode == DB_WRITE)
-        reserve_curb_log(file_of(db)->handle);
-    return true;
-}
-
-static void rollback(struct db *db)
-{
-    /* After some errors SQLite has rolled back already. After a PRAGMA it prepares the statement
-     * again, which can fail. */
-    for (int tries = 0; tries < 3 && !sqlite3_get_autocommit(file_of(db)->handle); tries++) {
-        sqlite3_step(file_of(db)->rollback);
-        sqlite3_reset(file_of(db)->rollback);
-    }
-}
-
 static bool define(struct db *db, const char *sql, struct err *err)
 {
     OWNED(buf_free) struct buf text = BUF(SQL_MAX_LEN);
@@ -314,11 +288,37 @@ static void rows_close(struct db_rows *rows)
 
 static bool run(struct db *db, const char *sql, struct db_args args, struct err *err)
 {
-    OWNED(db_rows_close) struct db_rows rows = db_query(db, sql, args);
+    OWNED(db_rows_close) struct db_rows rows = query(db, sql, args);
 
-    while (db_next(&rows))
+    while (next(&rows))
         continue;
-    return db_rows_ok(&rows, err);
+    return rows_ok(&rows, err);
+}
+
+static bool begin(struct db *db, struct err *err)
+{
+    if (db->mode == DB_WRITE)
+        reserve_allow(file_of(db)->handle, STORE_RESERVE_NONE);
+    return run(db, db->mode == DB_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", DB_NO_ARGS, err);
+}
+
+static bool commit(struct db *db, struct err *err)
+{
+    if (!run(db, "COMMIT", DB_NO_ARGS, err))
+        return false;
+    if (db->mode == DB_WRITE)
+        reserve_curb_log(file_of(db)->handle);
+    return true;
+}
+
+static void rollback(struct db *db)
+{
+    /* After some errors SQLite has rolled back already. After a PRAGMA it prepares the statement
+     * again, which can fail. */
+    for (int tries = 0; tries < 3 && !sqlite3_get_autocommit(file_of(db)->handle); tries++) {
+        sqlite3_step(file_of(db)->rollback);
+        sqlite3_reset(file_of(db)->rollback);
+    }
 }
 
 static struct db_value read_column(const struct db_rows *rows, size_t column)

@@ -38,79 +38,96 @@ static bool find_value(const struct search *search, struct slice value, struct s
 
 /* Private keys. A variable holds one with its lines joined, escaped or wrapped anew. */
 
-static size_t find_text(struct slice text, struct slice wanted)
-{
-    const uint8_t *found = text.len ? memmem(text.ptr, text.len, wanted.ptr, wanted.len) : NULL;
-
-    return found ? (size_t)(found - text.ptr) : text.len;
-}
-
 /* What lies between the next label and the dashes after it. False if there is no label. */
 static bool take_key_body(struct slice *rest, struct slice *body)
 {
-    *rest = slice_skip(*rest, find_text(*rest, S(KEY_LABEL)));
+    *rest = slice_skip(*rest, slice_search(*rest, S(KEY_LABEL)));
     if (!slice_take_prefix(rest, S(KEY_LABEL)))
         return false;
-    *body = slice_head(*rest, find_text(*rest, S("-----")));
+    *body = slice_head(*rest, slice_search(*rest, S("-----")));
     *rest = slice_skip(*rest, body->len);
     return true;
 }
 
-static bool decode_key_body(struct slice body, struct buf *der)
-{
-    OWNED(buf_free) struct buf digits = BUF(KEY_MAX_LEN);
+/* All taken beforehand, or a lack of memory would pass for a text that holds no key. */
+struct key_room {
+    struct buf digits, wanted, found, file;
+};
 
+static bool key_room_take(struct key_room *room)
+{
+    room->digits = room->wanted = room->found = room->file = BUF(KEY_MAX_LEN);
+    return buf_reserve(&room->digits, KEY_MAX_LEN) && buf_reserve(&room->wanted, KEY_MAX_LEN) &&
+           buf_reserve(&room->found, KEY_MAX_LEN) && buf_reserve(&room->file, KEY_MAX_LEN);
+}
+
+static void key_room_free(struct key_room *room)
+{
+    buf_free(&room->digits);
+    buf_free(&room->wanted);
+    buf_free(&room->found);
+    buf_free(&room->file);
+}
+
+static bool decode_key_body(struct slice body, struct buf *digits, struct buf *der)
+{
+    buf_clear(digits);
+    buf_clear(der);
     for (size_t i = 0; i < body.len; i++) {
         uint8_t c = body.ptr[i];
         bool is_line_end = i > 0 && body.ptr[i - 1] == '\\' && ascii_in(c, "nr");
 
         if (!is_line_end && (ascii_is_alnum(c) || ascii_in(c, "+/")))
-            buf_add_byte(&digits, c);
+            buf_add_byte(digits, c);
     }
-    return digits.len > 0 && buf_ok(&digits) && base64_decode(buf_slice(&digits), der);
+    return digits->len > 0 && buf_ok(digits) && base64_decode(buf_slice(digits), der);
 }
 
-/* Takes up to the next body that ends with tail. */
-static bool take_key(struct slice *rest, struct slice tail, struct slice *body)
+/* Takes up to the next body that ends as the wanted key does. */
+static bool take_key(struct key_room *room, struct slice *rest, struct slice *body)
 {
-    while (take_key_body(rest, body)) {
-        OWNED(buf_free) struct buf der = BUF(KEY_MAX_LEN);
+    struct slice tail = slice_skip(buf_slice(&room->wanted), room->wanted.len - KEY_TAIL_LEN);
 
-        if (decode_key_body(*body, &der) && slice_ends(buf_slice(&der), tail))
+    while (take_key_body(rest, body)) {
+        if (decode_key_body(*body, &room->digits, &room->found) &&
+            slice_ends(buf_slice(&room->found), tail))
             return true;
     }
     return false;
 }
 
-static bool is_key_file_in_base64(struct slice text, struct slice tail)
+static bool is_key_file_in_base64(struct key_room *room, struct slice text)
 {
-    OWNED(buf_free) struct buf file = BUF(KEY_MAX_LEN);
     struct slice rest, body;
 
-    if (text.len < tail.len || !base64_decode(text, &file))
+    buf_clear(&room->file);
+    if (text.len < KEY_TAIL_LEN || !base64_decode(text, &room->file))
         return false;
-    rest = buf_slice(&file);
-    return take_key(&rest, tail, &body);
+    rest = buf_slice(&room->file);
+    return take_key(room, &rest, &body);
 }
 
 static bool find_key(const struct search *search, struct slice value, struct store_match *match,
                      struct err *err)
 {
-    OWNED(buf_free) struct buf der = BUF(KEY_MAX_LEN);
+    OWNED(key_room_free) struct key_room room = { 0 };
     struct slice body;
 
-    if (!take_key_body(&value, &body) || !decode_key_body(body, &der) || der.len < KEY_TAIL_LEN)
+    if (!take_key_body(&value, &body))
+        return true;
+    if (!key_room_take(&room))
+        return fail_memory(err);
+    if (!decode_key_body(body, &room.digits, &room.wanted) || room.wanted.len < KEY_TAIL_LEN)
         return true;
 
-    struct slice tail = slice_skip(buf_slice(&der), der.len - KEY_TAIL_LEN);
     for (match->text = 0; match->text < search->count; match->text++) {
         struct slice text = search->texts[match->text], rest = text;
 
         match->offset = 0;
         match->len = text.len;
-        if (is_key_file_in_base64(text, tail) && !search->visit(search->context, match, err))
+        if (is_key_file_in_base64(&room, text) && !search->visit(search->context, match, err))
             return false;
-        while (take_key(&rest, tail, &body)) {
+        while (take_key(&room, &rest, &body)) {
             match->offset = (size_t)(body.ptr - text.ptr);
             match->len = body.len;
             if (!search->visit(search->context, match, err))

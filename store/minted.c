@@ -2,7 +2,7 @@
 
 #include "store/internal.h"
 
-#define RECORD_MAX_SIZE (4 * MIB)
+#define MINTED_MAX_SIZE (4 * MIB)
 #define BINDING_MAX_SIZE 256
 
 /* No name of a sealed value has a space, so neither can pass for the other. */
@@ -15,8 +15,8 @@ static bool write_record(struct db *db, const uint8_t *key, const char *secret_i
                          const char *narrowing, const json_t *record, struct err *err)
 {
     OWNED(buf_free) struct buf binding = BUF(BINDING_MAX_SIZE);
-    OWNED(buf_free) struct buf plain = BUF(RECORD_MAX_SIZE);
-    OWNED(buf_free) struct buf sealed = BUF(RECORD_MAX_SIZE + KIB);
+    OWNED(buf_free) struct buf plain = BUF(MINTED_MAX_SIZE);
+    OWNED(buf_free) struct buf sealed = BUF(MINTED_MAX_SIZE + KIB);
 
     make_binding(slice_of(secret_id), slice_of(narrowing), &binding);
     json_write(record, &plain);
@@ -34,15 +34,17 @@ static bool add_record(const struct store_txn *txn, const char *secret_id,
                        const struct db_rows *row, json_t *records, struct err *err)
 {
     OWNED(buf_free) struct buf binding = BUF(BINDING_MAX_SIZE);
-    OWNED(buf_free) struct buf plain = BUF(RECORD_MAX_SIZE);
+    OWNED(buf_free) struct buf plain = BUF(MINTED_MAX_SIZE);
     char narrowing[NAME_MAX_LEN + 1];
     json_t *record = NULL;
 
     if (!slice_to_string(db_bytes(row, 0), narrowing, sizeof(narrowing)))
         return true;
     make_binding(slice_of(secret_id), slice_of(narrowing), &binding);
+    if (!buf_ok(&binding))
+        return fail_memory(err);
     if (!unseal(txn->keys->seal, buf_slice(&binding), db_bytes(row, 1), &plain))
-        return true;
+        return buf_ok(&plain) || plain.overflowed || fail_memory(err);
     return json_parse(buf_slice(&plain), &record, err) &&
            (json_object_set_new(records, narrowing, record) == 0 || fail_memory(err));
 }

@@ -1,6 +1,7 @@
 /* Changes that share a commit. */
 #include "store/group.h"
 #include "store/internal.h"
+#include "store/stats.h"
 #include "tests/unit/store/fixture.h"
 
 #define MEMBERS 6
@@ -183,6 +184,18 @@ static void a_commit_that_fails_fails_all(void **state)
     assert_verifies();
 }
 
+static void a_failure_of_the_database_is_counted_once(void **state)
+{
+    OWNED(store_end) struct store_txn *txn = begin();
+    uint64_t before = counter_get(&store_stats.errors);
+
+    (void)state;
+    assert_false(db_run(txn->db, "INSERT INTO meta VALUES ('format', 1)", DB_NO_ARGS, &err));
+    assert_int_equal(counter_get(&store_stats.errors), before + 1);
+    assert_false(db_begin(txn->db, &err));
+    assert_int_equal(counter_get(&store_stats.errors), before + 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +203,7 @@ int main(void)
         STORE_TEST(a_group_that_has_closed_passes_the_lead_on),
         STORE_TEST(a_failure_leaves_nothing_and_spares_the_others),
         STORE_TEST(a_commit_that_fails_fails_all),
+        FILE_TEST(a_failure_of_the_database_is_counted_once),
     };
 
     return RUN_STORE_TESTS(tests);

@@ -7,6 +7,9 @@
 #include "tests/unit/scarcity.h"
 #include "tests/unit/store/fixture.h"
 
+#include "store/match.h"
+#include "store/minted.h"
+
 WRAP(void *, sodium_malloc, (size_t size), (size), NULL)
 WRAP(int, sqlite3_step, (sqlite3_stmt * statement), (statement), SQLITE_NOMEM)
 
@@ -203,6 +206,55 @@ static void a_revocation_that_succeeds_holds(void **state)
     }
 }
 
+static void no_minted_record_is_taken_for_an_edited_one(void **state)
+{
+    OWNED(json_release) json_t *record = json_pack("{ss}", "value", VALUE);
+    struct store_txn *txn = begin();
+
+    (void)state;
+    assert_ok(store_minted_put(txn, "sec_a", "", record, &err) && finish(&txn));
+    FOR_EACH_FAILURE () {
+        OWNED(json_release) json_t *records = NULL;
+
+        assert_ok(store_read(store, &txn, &err));
+        make_scarce();
+        bool ok = judge(store_minted_list(txn, "sec_a", &records, &err));
+        store_end(&txn);
+        assert_int_equal(json_object_size(records), ok);
+    }
+}
+
+static bool count_match(void *count, const struct store_match *match, struct err *error)
+{
+    (void)match;
+    (void)error;
+    ++*(size_t *)count;
+    return true;
+}
+
+#define X8(text) text text text text text text text text
+#define KEY_FILE(line_end) "-----BEGIN PRIVATE KEY-----" X8(X8("AbCd") line_end) "-----END"
+
+static void a_private_key_is_found_or_the_search_fails(void **state)
+{
+    OWNED(json_release) json_t *secret = json_pack("{ss}", "name", "app");
+    OWNED(json_release) json_t *values = json_pack("{ss}", "value", KEY_FILE("\n"));
+    const struct slice joined = S(KEY_FILE(" "));
+    struct store_txn *txn = begin();
+
+    (void)state;
+    assert_ok(store_secret_put(txn, secret, values, &err) && finish(&txn));
+    FOR_EACH_FAILURE () {
+        size_t count = 0;
+
+        assert_ok(store_read(store, &txn, &err));
+        make_scarce();
+        bool ok = judge(store_match(txn, &joined, 1, count_match, &count, &err));
+        store_end(&txn);
+        assert_true(!ok || count == 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +265,8 @@ int main(void)
         FILE_TEST(a_rotation_strands_no_value),
         FILE_TEST(a_row_is_added_changed_and_removed_or_left_alone),
         FILE_TEST(a_revocation_that_succeeds_holds),
+        FILE_TEST(no_minted_record_is_taken_for_an_edited_one),
+        FILE_TEST(a_private_key_is_found_or_the_search_fails),
     };
 
     return RUN_STORE_TESTS(tests);
