@@ -10,7 +10,7 @@ bool config_get_duration(const json_t *section, const char *key, int64_t min_ms,
 {
     const json_t *value = json_object_get(section, key);
     char min[DURATION_TEXT_SIZE], max[DURATION_TEXT_SIZE];
-    double ms = json_number_value(value) * 1000;
+    double ms = json_is_number(value) ? json_number_value(value) * 1000 : -1;
 
     if (!value || json_is_null(value))
         return true;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/config.h"
+#include "common/config_value.h"
 #include "common/file.h"
 
 static struct err err;
@@ -64,12 +65,25 @@ static void defaults_durations_and_relative_paths(void **state)
     assert_true(slice_starts(slice_of(config.store.passphrase_file), slice_of(*state)));
 }
 
+static void only_a_number_or_a_text_is_a_duration(void **state)
+{
+    OWNED(json_release) json_t *section = json_from("{'a': true, 'b': [5], 'c': {}, 'zero': 0}");
+    int64_t ms = 1;
+
+    (void)state;
+    for (const char *const *key = (const char *const[]){ "a", "b", "c", NULL }; *key; key++)
+        assert_refused(config_get_duration(section, *key, 0, HOUR_MS, &ms, &err), "a duration");
+    assert_succeeds(config_get_duration(section, "zero", 0, HOUR_MS, &ms, &err));
+    assert_int_equal(ms, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(the_xdg_folders_have_fallbacks),
         SCRATCH_TEST(a_socket_folder_open_to_others_is_refused),
         SCRATCH_TEST(defaults_durations_and_relative_paths),
+        SCRATCH_TEST(only_a_number_or_a_text_is_a_duration),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
