@@ -35,6 +35,13 @@ static bool open_partial(const char *path, bool exists, struct destination *out,
     return true;
 }
 
+/* The file behind such a name is the shell's to empty, or to add to. */
+static bool names_descriptor(struct slice path)
+{
+    return slice_equal(path, S("/dev/stdout")) || slice_equal(path, S("/dev/stderr")) ||
+           slice_starts(path, S("/dev/fd/")) || slice_starts(path, S("/proc/self/fd/"));
+}
+
 bool destination_open(const char *path, struct destination *out, struct err *err)
 {
     struct stat status;
@@ -44,9 +51,9 @@ bool destination_open(const char *path, struct destination *out, struct err *err
         return true;
 
     bool exists = stat(path, &status) == 0;
-    if (!exists || S_ISREG(status.st_mode))
+    if ((!exists || S_ISREG(status.st_mode)) && !names_descriptor(slice_of(path)))
         return open_partial(path, exists, out, err);
-    out->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    out->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     return out->fd >= 0 || fail_errno(err, "cannot write %s", path);
 }
 
