@@ -97,10 +97,7 @@ static bool read_key(struct api *api, const struct key_file *kind, struct err *e
             err_set(err, &ERR_INVALID, "the file that %s names does not exist", kind->named_by);
         return missing ? false : fail_context(err, "%s", kind->named_by);
     }
-    key = buf_slice(&text);
-    while (key.len && ascii_in(key.ptr[key.len - 1], " \t\r\n"))
-        key.len--;
-    key = slice_trim(key);
+    key = slice_trim_lines(buf_slice(&text));
     if (!fits(kind, key)) {
         err_set(err, &ERR_INVALID, "%s does not hold %s", path, kind->holds);
         return fail_hint(err, "%s", kind->hint);

@@ -15,20 +15,6 @@
 #define KEY_MIN_LEN 32
 #define FILE_MAX_SIZE (4 * KIB)
 
-static bool is_blank(uint8_t c)
-{
-    return ascii_in(c, " \t\r\n");
-}
-
-static struct slice without_blank_ends(struct slice text)
-{
-    while (text.len > 0 && is_blank(text.ptr[0]))
-        text = slice_skip(text, 1);
-    while (text.len > 0 && is_blank(text.ptr[text.len - 1]))
-        text.len--;
-    return text;
-}
-
 static bool could_be_key(struct slice text)
 {
     bool ok = text.len >= KEY_MIN_LEN && text.len <= LINK_KEY_MAX_LEN;
@@ -48,7 +34,7 @@ bool enrolment_read_key(const char *path, struct buf *out, struct err *err)
         return fail_context(err, "join.key_file");
     }
 
-    struct slice key = without_blank_ends(buf_slice(&text));
+    struct slice key = slice_trim_lines(buf_slice(&text));
     if (!could_be_key(key)) {
         err_set(err, &ERR_INVALID,
                 "join.key_file: %s must be one line of %d to %d characters, as in base64 or hex",

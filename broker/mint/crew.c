@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "broker/document.h"
+#include "common/clock.h"
 
 /* Past these, a request asks again later. */
 #define MAX_THREADS 256
 #define MAX_THREADS_PER_SECRET 8
-#define STOP_GRACE_SECONDS 10
+#define STOP_GRACE_MS (10 * SECOND_MS)
 
 struct job {
     struct crew *crew;
@@ -140,12 +141,9 @@ void crew_init(struct crew *crew, struct mint_base *base, struct lease *lease)
 
 void crew_stop(struct crew *crew)
 {
-    struct timespec until;
+    const struct timespec until = clock_monotonic_after(STOP_GRACE_MS);
 
     atomic_store(&crew->base->stopping, true);
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += STOP_GRACE_SECONDS;
-
     pthread_mutex_lock(&crew->lock);
     while (!list_is_empty(&crew->jobs) &&
            pthread_cond_clockwait(&crew->job_ended, &crew->lock, CLOCK_MONOTONIC, &until) == 0)

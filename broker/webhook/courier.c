@@ -121,12 +121,7 @@ static bool step(struct courier *courier, int64_t *wait_ms, struct err *err)
 static void rest(struct courier *courier, int64_t wait_ms)
 {
     struct couriers *all = courier->all;
-    struct timespec until;
-
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    int64_t ns = until.tv_nsec + (wait_ms < MAX_WAIT_MS ? wait_ms : MAX_WAIT_MS) * 1000000;
-    until.tv_sec += ns / 1000000000;
-    until.tv_nsec = ns % 1000000000;
+    struct timespec until = clock_monotonic_after(wait_ms < MAX_WAIT_MS ? wait_ms : MAX_WAIT_MS);
 
     pthread_mutex_lock(&all->mutex);
     while (!courier->woken && !atomic_load(&all->stopping) &&

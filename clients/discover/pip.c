@@ -5,9 +5,7 @@
 /* What follows the first marker, or nothing. */
 static struct slice after(struct slice text, struct slice marker)
 {
-    const uint8_t *at = text.len ? memmem(text.ptr, text.len, marker.ptr, marker.len) : NULL;
-
-    return at ? slice_skip(text, (size_t)(at - text.ptr) + marker.len) : S("");
+    return slice_skip(text, slice_search(text, marker) + marker.len);
 }
 
 static bool ask_pip(const char *first, const char *second, struct buf *out, struct err *err)

@@ -26,15 +26,6 @@ struct shipper {
     bool urgent, stopping, stopped;
 };
 
-static struct timespec deadline_after(int64_t ms)
-{
-    struct timespec now = { 0 };
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t nanoseconds = now.tv_nsec + ms * 1000000;
-    return (struct timespec){ now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000 };
-}
-
 static void announce(struct shipper *shipper, bool *flag)
 {
     pthread_mutex_lock(&shipper->lock);
@@ -97,7 +88,7 @@ static void *run(void *argument)
         while (!shipper->stopping && !has_records(shipper))
             pthread_cond_wait(&shipper->changed, &shipper->lock);
 
-        struct timespec deadline = deadline_after(BATCH_WAIT_MS);
+        struct timespec deadline = clock_monotonic_after(BATCH_WAIT_MS);
         while (!shipper->stopping && (!shipper->urgent || shipper->failing) &&
                pthread_cond_timedwait(&shipper->changed, &shipper->lock, &deadline) == 0)
             continue;
@@ -122,7 +113,7 @@ void shipper_note_waiting(struct shipper *shipper, size_t waiting)
 
 void shipper_flush(struct shipper *shipper)
 {
-    struct timespec deadline = deadline_after(FLUSH_WAIT_MS);
+    struct timespec deadline = clock_monotonic_after(FLUSH_WAIT_MS);
     uint64_t wanted = 0, finished = 0, delivered = 0;
 
     spool_progress(shipper->spool, &wanted, &delivered);
@@ -177,7 +168,7 @@ static void wait_while_it_progresses(struct shipper *shipper)
 {
     pthread_mutex_lock(&shipper->lock);
     for (int waited = 0; !shipper->stopped && waited == 0;) {
-        struct timespec deadline = deadline_after(STOP_PATIENCE_MS);
+        struct timespec deadline = clock_monotonic_after(STOP_PATIENCE_MS);
         waited = pthread_cond_timedwait(&shipper->changed, &shipper->lock, &deadline);
     }
     pthread_mutex_unlock(&shipper->lock);
