@@ -3,22 +3,32 @@
 #include "injector/http/raw.h"
 #include "injector/pipeline/exchange.h"
 
+/* The request's head goes with its stream, later in this turn. The credential may lie in it, and is
+ * shown again whenever its grant wears out. False without memory. */
+static bool forget_head(struct exchange *exchange)
+{
+    struct target *target = &exchange->target;
+
+    exchange->request.head = NULL;
+    exchange->outgoing = (struct outgoing){ 0 };
+    target->authority = target->path = target->query = target->password = S("");
+    return arena_keep(&exchange->arena, &exchange->credential);
+}
+
 /* Takes both, and the agent's stream has been given up. */
 static bool relay_connections(struct exchange *exchange, struct conn *agent, struct conn *upstream)
 {
     struct stream *from_agent = raw_open(agent, &ERR_CLIENT_GONE);
     struct stream *from_upstream = raw_open(upstream, &ERR_UPSTREAM_PROTOCOL);
+    bool has_credential = forget_head(exchange);
 
-    /* Both borrowed from the stream that has gone. */
-    exchange->request.head = NULL;
-    exchange->outgoing = (struct outgoing){ 0 };
     exchange->request_ended = false;
     exchange->response_began = true;
     if (from_agent)
         exchange_own_agent(exchange, from_agent);
     if (from_upstream)
         relay_own_upstream(exchange, from_upstream);
-    return from_agent && from_upstream;
+    return from_agent && from_upstream && has_credential;
 }
 
 struct conn *upgrade_accept_connect(struct exchange *exchange)
@@ -64,11 +74,9 @@ void upgrade_to_websocket(struct exchange *exchange, const struct head *response
         exchange_fail(exchange, &err);
         return;
     }
-    /* It may lie in the request's head, which is about to go. */
-    if (!arena_keep(&exchange->arena, &exchange->credential) ||
-        (exchange->needles_count &&
-         !(exchange->websocket =
-               websocket_make(exchange->needles, exchange->needles_count, relay_emit, exchange)))) {
+    if (exchange->needles_count &&
+        !(exchange->websocket =
+              websocket_make(exchange->needles, exchange->needles_count, relay_emit, exchange))) {
         exchange_fail_for_memory(exchange);
         return;
     }

@@ -118,3 +118,16 @@ def test_a_renewed_token_keeps_its_tunnel(own_site, token):
     locum.api("POST", f"/v1/tokens/{token.id}/renew", {"ttl_seconds": 600})
     time.sleep(3)
     assert client.get().status == 200
+
+
+def test_a_tunnel_opened_with_a_bearer_password_is_judged_again(own_site, token):
+    """Its token is shown again when the request's head is long gone."""
+    locum = own_site.locum
+    client = locum.dial(token, "other.test")
+    login = f"Proxy-Authorization: Bearer {token.string}"
+    client.send(f"CONNECT other.test:443 HTTP/1.1\r\n{login}\r\n\r\n".encode())
+    assert client.read_response_head().status == 200
+    client.start_tls(client_context(locum.ca.file))
+    locum.api("PATCH", "/v1/scopes/pinned", {"tunnel": ["elsewhere.test"]})
+    (event,) = wait_until(lambda: locum.audit(type="request"), "the tunnel to end")
+    assert (event["outcome"], event["code"]) == ("cut", "scope_denied")
