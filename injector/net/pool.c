@@ -7,7 +7,8 @@
 #define CROWD 64
 
 struct pool_group {
-    struct list offers;
+    struct list link, offers;
+    bool is_closed; /* it takes no offers */
     size_t member_count, offer_count, key_len;
     uint8_t key[];
 };
@@ -15,6 +16,7 @@ struct pool_group {
 void pool_init(struct pool *pool)
 {
     *pool = (struct pool){ 0 };
+    list_init(&pool->all_groups);
     list_init(&pool->by_age);
 }
 
@@ -31,6 +33,7 @@ static struct pool_group *add_group(struct pool *pool, struct slice key)
         free(group);
         return NULL;
     }
+    list_append(&pool->all_groups, &group->link);
     list_init(&group->offers);
     group->key_len = key.len;
     memcpy(group->key, key.ptr, key.len);
@@ -57,14 +60,22 @@ void pool_withdraw(struct pool_member *member)
     member->pool->offer_count--;
 }
 
+static void leave_group(struct pool *pool, struct pool_group *group)
+{
+    if (--group->member_count > 0)
+        return;
+    list_remove(&group->link);
+    free(map_remove(&pool->groups, slice_make(group->key, group->key_len)));
+}
+
 void pool_leave(struct pool_member *member)
 {
     struct pool_group *group = member->group;
 
     pool_withdraw(member);
     member->group = NULL;
-    if (group && --group->member_count == 0)
-        free(map_remove(&member->pool->groups, slice_make(group->key, group->key_len)));
+    if (group)
+        leave_group(member->pool, group);
 }
 
 static void retire(struct pool_member *member)
@@ -82,7 +93,7 @@ bool pool_offer(struct pool_member *member)
 {
     struct pool *pool = member->pool;
 
-    if (!member->group)
+    if (!member->group || member->group->is_closed)
         return false;
     pool_withdraw(member);
     if (pool->offer_count == MAX_OFFERS && member->group->offer_count >= CROWD)
@@ -116,4 +127,20 @@ void pool_retire_all(struct pool *pool)
 {
     while (pool->offer_count > 0)
         retire_oldest(pool);
+}
+
+void pool_close_keys(struct pool *pool, bool (*is_over)(struct slice key, const void *context),
+                     const void *context)
+{
+    LIST_EACH (link, &pool->all_groups) {
+        struct pool_group *group = CONTAINER_OF(link, struct pool_group, link);
+
+        if (!is_over(slice_make(group->key, group->key_len), context))
+            continue;
+        group->is_closed = true;
+        group->member_count++; /* or its last member would take it along */
+        while (group->offer_count > 0)
+            retire(CONTAINER_OF(group->offers.next, struct pool_member, in_group));
+        leave_group(pool, group);
+    }
 }

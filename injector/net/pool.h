@@ -5,6 +5,7 @@
 
 struct pool {
     struct map groups;
+    struct list all_groups;
     struct list by_age; /* of offers, oldest first */
     size_t offer_count;
 };
@@ -29,7 +30,7 @@ void pool_free(struct pool *pool);
 void pool_join(struct pool *pool, struct slice key, struct pool_member *member);
 void pool_leave(struct pool_member *member);
 
-/* The member can take a request. False if it is in no pool. */
+/* The member can take a request. False if it is in no pool, or its key has been closed. */
 bool pool_offer(struct pool_member *member);
 void pool_withdraw(struct pool_member *member);
 
@@ -37,3 +38,7 @@ void pool_withdraw(struct pool_member *member);
 struct stream *pool_open_stream(struct pool *pool, struct slice key);
 
 void pool_retire_all(struct pool *pool);
+
+/* Retires what is on offer under those keys, and refuses the offers of their busy members. */
+void pool_close_keys(struct pool *pool, bool (*is_over)(struct slice key, const void *context),
+                     const void *context);

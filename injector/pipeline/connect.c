@@ -9,7 +9,8 @@
 #include "injector/net/parent.h"
 #include "injector/pipeline/exchange.h"
 
-#define KEY_MAX_LEN (HOST_SIZE + ID_SIZE + 4)
+#define KEY_HOST_AT 3 /* after the flags and the port */
+#define KEY_MAX_LEN (KEY_HOST_AT + HOST_SIZE + ID_SIZE)
 #define MAX_REMEMBERED 4096
 
 /* Requests with different secrets, or none, never share a connection: were the upstream to confuse
@@ -33,6 +34,19 @@ static bool make_keys(struct exchange *exchange)
     exchange->pool_key =
         slice_head(exchange->leader_key, exchange->leader_key.len - sizeof(family));
     return true;
+}
+
+static bool is_for_secret_among(struct slice pool_key, const void *ids)
+{
+    struct slice rest = slice_skip(pool_key, KEY_HOST_AT);
+
+    slice_take_until(&rest, '\0');
+    return map_get(ids, rest) != NULL;
+}
+
+void connect_forget_secrets(struct pipeline *pipeline, const struct map *ids)
+{
+    pool_close_keys(&pipeline->pool, is_for_secret_among, ids);
 }
 
 void connect_abandon(struct exchange *exchange)
@@ -162,6 +176,8 @@ void connect_upstream(struct exchange *exchange)
     bool first_try = exchange->stage < STAGE_CONNECTING;
 
     exchange->stage = STAGE_CONNECTING;
+    if (!first_try && !exchange_check_lease(exchange))
+        return;
     if (first_try &&
         (!make_keys(exchange) ||
          (!needs_direct_line(exchange) &&

@@ -193,6 +193,8 @@ void admit_again(struct exchange *exchange);
 /* Goes on to relay_begin or upgrade_to_tunnel, or fails the exchange. */
 void connect_upstream(struct exchange *exchange);
 void connect_abandon(struct exchange *exchange);
+/* Closes the connections that carried those secrets. nghttp2 keeps the last head that it sent. */
+void connect_forget_secrets(struct pipeline *pipeline, const struct map *ids);
 
 /* upgrade.c */
 

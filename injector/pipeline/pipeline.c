@@ -145,6 +145,8 @@ void pipeline_apply(struct pipeline *pipeline, const struct news *news)
     } else if (json_array_size(news->changes)) {
         LIST_EACH (member, &pipeline->exchanges)
             tell(CONTAINER_OF(member, struct exchange, link), &named);
+        if (named.ended.count)
+            connect_forget_secrets(pipeline, &named.ended);
     }
 }
 

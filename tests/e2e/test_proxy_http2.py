@@ -196,6 +196,15 @@ def test_streams_share_one_upstream_connection_and_end_in_any_order(pairs):
         assert stream.read_response().text == f"/{number}"
 
 
+def test_a_removed_secret_takes_its_upstream_connections_along(locum):
+    """nghttp2 keeps the last head that it sent, and an idle connection lasts 30 seconds."""
+    pairs = Pairings(locum)
+    assert pairs.client("h2-h2").get().status == 200
+    (connection,) = pairs.h2.connections
+    locum.api("DELETE", "/v1/secrets/api")
+    wait_until(lambda: connection.closed, "the idle connection to close", timeout=25)
+
+
 def fill(stream, block):
     """Sends until the window stays shut, and says how many whole blocks went."""
     for count in range(1000):
