@@ -172,8 +172,8 @@ bool store_grant(struct store_txn *txn, struct slice string, int64_t now_ms, jso
     if (!find_token(txn, string, &credential, &token, err))
         return false;
     if (!store_token_check_live(txn, token, now_ms, err)) {
-        *out = json_pack("{s:s, s:O?}", "token_id", credential.owner_id, "subject",
-                         json_object_get(token, "subject"));
+        *out = json_pack("{s:s, s:s, s:O?}", "token_id", credential.owner_id, "root_id",
+                         store_token_root(token), "subject", json_object_get(token, "subject"));
         return false;
     }
     grant = empty_grant(txn->counter, &credential);

@@ -36,7 +36,7 @@ MUST_USE bool store_identity_by_key(struct store_txn *txn, struct slice key, jso
 /* The whole answer to /link/v1/resolve (docs/link.md), stored values included, but not the
  * master values of a minted secret, which has no `values`.
  * Fails with ERR_TOKEN_INVALID; with ERR_TOKEN_EXPIRED or ERR_TOKEN_REVOKED, and then *out is
- * {"token_id", "subject"}; or with ERR_STORE_DAMAGED if any row that it needs was edited.
+ * {"token_id", "root_id", "subject"}; or with ERR_STORE_DAMAGED if a row that it needs was edited.
  * Caller owns *out whatever the result. Its scopes and definitions are as from store_peek. */
 MUST_USE bool store_grant(struct store_txn *txn, struct slice string, int64_t now_ms, json_t **out,
                           struct err *err);

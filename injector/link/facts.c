@@ -38,6 +38,7 @@ void fact_release(struct fact **fact)
     mask_board_release(&self->board);
     free(self->subject);
     free(self->sandbox_id);
+    free(self->root_id);
     arena_free(&self->arena);
     free(self);
 }
@@ -229,7 +230,9 @@ struct fact *fact_of_dead_token(const json_t *problem)
     if (!fact)
         return NULL;
     fact->references = 1;
-    if (!slice_to_string(id, fact->id, sizeof(fact->id)) || !read_token(problem, fact, &err))
+    fact->root_id = copy_text(problem, "root_id");
+    if (!fact->root_id || !slice_to_string(id, fact->id, sizeof(fact->id)) ||
+        !read_token(problem, fact, &err))
         fact_release(&fact);
     return fact;
 }

@@ -18,6 +18,7 @@ struct fact {
     /* Of a token. */
     char *subject;
     char *sandbox_id; /* the one run that it works in; empty if it is for use outside */
+    char *root_id;    /* of its family; NULL unless it is dead, and so comes with no ancestors */
     struct rules narrow;
     struct granted granted;
 
@@ -50,7 +51,7 @@ MUST_USE bool fact_of_scope(struct map *table, const json_t *object, struct fact
 MUST_USE bool fact_of_secret(struct map *table, const json_t *object, int64_t counter,
                              struct fact **out, struct err *err);
 
-/* The id and subject in the broker's refusal of a token, for the record; or NULL. */
+/* What the broker's refusal of a token says of it; or NULL. */
 MUST_USE struct fact *fact_of_dead_token(const json_t *problem);
 
 /* The secret's value for the narrowing with that digest, or NULL if it has none that is fresh. */

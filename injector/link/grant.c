@@ -117,9 +117,11 @@ bool grant_ancestry_has(const struct grant *grant, const struct map *ids,
 
 const char *grant_root_id(const struct grant *grant)
 {
-    return (grant->ancestor_count ? grant->ancestors[grant->ancestor_count - 1].token
-                                  : grant->token)
-        ->id;
+    const struct fact *token = grant->token;
+
+    if (grant->ancestor_count)
+        return grant->ancestors[grant->ancestor_count - 1].token->id;
+    return token->root_id && token->root_id[0] ? token->root_id : token->id;
 }
 
 /* For the token itself, or one of its ancestors. It leaves out->parent. */

@@ -9,8 +9,7 @@ struct sandbox *sandbox_make(const struct grant *grant, const char *string)
 
     if (!sandbox)
         return NULL;
-    /* A token that has lapsed or was revoked comes with no share. */
-    sandbox->share = grant->share ? share_keep(grant->share) : share_of(grant->token->id);
+    sandbox->share = share_of(grant_root_id(grant)); /* a dead token's grant holds none */
     if (!sandbox->share) {
         free(sandbox);
         return NULL;

@@ -50,7 +50,7 @@ class Ports:
 
 
 class World:
-    def __init__(self, locum, stack):
+    def __init__(self, locum, stack, connections=MAX_CONNECTIONS):
         self.locum, self.stack, self.ports = locum, stack, Ports()
         stack.callback(self.ports.close)
         self.port = port = self.ports["direct"][1]
@@ -58,7 +58,7 @@ class World:
         self.plain = locum.mock(f"http://plain.test:{port}", f"http://second.test:{port}")
         self.pinned = locum.mock(f"pinned.test:{port}")
         locum.resolve(f"down.test:{port}", f"127.0.0.1:{stack.enter_context(closed_port())}")
-        limits = {"connections_per_token": MAX_CONNECTIONS, "requests_per_token": MAX_REQUESTS}
+        limits = {"connections_per_token": connections, "requests_per_token": MAX_REQUESTS}
         locum.configure("injector.limits", {**limits, "body_mb_per_token": 32})
         self.key = locum.add_secret("api", "api.test", f"api.test:{port}")
         # A request to this host stays open, with no upstream, until its body is whole.
@@ -454,6 +454,18 @@ def test_one_run_cannot_take_all_connections(run):
     assert run.locum.client(run.locum.issue("api")).get().status == 200
     held[0].close()
     wait_until(can_connect, "room for a connection")
+
+
+def test_a_run_whose_token_has_ended_still_counts_with_its_family(locum):
+    with contextlib.ExitStack() as stack:
+        world = World(locum, stack, connections=1)
+        parent = locum.issue("api", "web")
+        child = world.begin(parent_id=parent.id)
+        locum.revoke(child)
+        assert stack.enter_context(contextlib.closing(locum.client(parent))).get().status == 200
+        world.hand_over(child)
+        with pytest.raises(ConnectionError):
+            world.dial("proxy", "api.test", "base").get()
 
 
 def test_one_run_cannot_take_all_requests(run):
