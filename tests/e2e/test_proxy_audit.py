@@ -132,3 +132,12 @@ def test_the_proxy_port_leads_to_neither_the_link_nor_the_admin_api(site, path):
         f"{body}".encode()
     )
     assert client.read_response().status in (400, 401, 403, 404)
+
+
+def test_a_value_is_masked_in_the_record_of_what_no_rule_saw(site):
+    site.start()
+    token = site.locum.issue("api")
+    client = site.locum.client(token)
+    assert client.get(f"/{site.key}", {"Host": "other.test"}).refusal == (400, "host_mismatch")
+    (event,) = site.locum.audit(type="request", token_id=token.id)
+    assert event["path"] == "/" + "*" * len(site.key)
