@@ -89,6 +89,33 @@ static void a_crowd_in_the_pool_makes_room_at_its_own_expense(void **state)
     pool_free(&pool);
 }
 
+static bool is_key(struct slice key, const void *wanted)
+{
+    return slice_is(key, wanted);
+}
+
+static void a_closed_key_keeps_neither_its_idle_members_nor_its_busy_ones(void **state)
+{
+    struct pool_member idle = { .retire = pool_leave }, alone = idle, busy = idle, other = idle;
+    struct pool pool;
+
+    (void)state;
+    pool_init(&pool);
+    pool_join(&pool, S("a"), &idle);
+    pool_join(&pool, S("a"), &busy);
+    pool_join(&pool, S("b"), &alone);
+    pool_join(&pool, S("c"), &other);
+    assert_true(pool_offer(&idle) && pool_offer(&alone) && pool_offer(&other));
+    pool_close_keys(&pool, is_key, "a");
+    pool_close_keys(&pool, is_key, "b");
+    assert_false(pool_offer(&busy));
+    assert_int_equal(pool.offer_count, 1);
+    pool_leave(&busy);
+    pool_leave(&other);
+    assert_int_equal(pool.groups.count, 0);
+    pool_free(&pool);
+}
+
 static sem_t slow_answers;
 
 /* In place of the C library's, so that nothing is looked up. */
@@ -148,6 +175,7 @@ int main(void)
         cmocka_unit_test(a_family_has_one_share_while_anything_holds_it),
         cmocka_unit_test(a_full_line_delays_another_party_by_one_item),
         cmocka_unit_test(a_crowd_in_the_pool_makes_room_at_its_own_expense),
+        cmocka_unit_test(a_closed_key_keeps_neither_its_idle_members_nor_its_busy_ones),
         cmocka_unit_test(slow_names_hold_up_only_their_own_party),
     };
 
