@@ -219,15 +219,15 @@ static void admit_connect(struct exchange *exchange)
         exchange->is_tunnel = exchange->decision.scope != NULL;
     }
 
+    /* Such a token gets no handshake, if there is a CONNECT to refuse. */
+    bool is_past_share = result == UNIDENTIFIED && err.kind->status == 429 && !exchange->is_direct;
     if (exchange->is_tunnel) {
         relay_prepare(exchange);
         if (audit_describe(exchange, NULL))
             spend_and_connect(exchange, &policy, NULL);
         else
             exchange_fail_for_memory(exchange);
-    } else if (result == UNIDENTIFIED && err.kind->status == 429 && !exchange->is_direct) {
-        exchange_fail(exchange, &err); /* a token past its share gets no handshake */
-    } else if (exchange->target.password.len || exchange->sandbox) {
+    } else if (!is_past_share && (exchange->target.password.len || exchange->sandbox)) {
         intercept(exchange);
     } else {
         exchange_fail(exchange, &err);
