@@ -233,13 +233,13 @@ static bool count_match(void *count, const struct store_match *match, struct err
 }
 
 #define X8(text) text text text text text text text text
-#define KEY_FILE(line_end) "-----BEGIN PRIVATE KEY-----" X8(X8("AbCd") line_end) "-----END"
+#define KEY_FILE(line) "-----BEGIN PRIVATE KEY-----" X8(line) "-----END"
 
 static void a_private_key_is_found_or_the_search_fails(void **state)
 {
     OWNED(json_release) json_t *secret = json_pack("{ss}", "name", "app");
-    OWNED(json_release) json_t *values = json_pack("{ss}", "value", KEY_FILE("\n"));
-    const struct slice joined = S(KEY_FILE(" "));
+    OWNED(json_release) json_t *values = json_pack("{ss}", "value", KEY_FILE(X8("AbCd") "\n"));
+    const struct slice joined = S(KEY_FILE(X8("AbCd") " "));
     struct store_txn *txn = begin();
 
     (void)state;
