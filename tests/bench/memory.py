@@ -22,6 +22,7 @@ SPARE_FILES = 1000
 STREAMS_A_TOKEN = 500
 STREAMS_A_CONNECTION = 100
 SETTLING_SECONDS = 3
+GROUP = "prime256v1"  # the system may prefer one that makes 40,000 handshakes slow
 HEAD = (
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n"
     b"X-Accel-Buffering: no\r\n\r\n"
@@ -60,6 +61,7 @@ class EventSource:
     def __init__(self, servers: Servers, stack: ExitStack) -> None:
         self._key = servers.key.encode()
         self._context = servers.locum.ca.server_context(HOST)
+        self._context.set_ecdh_curve(GROUP)
         self._listener = stack.enter_context(socket.create_server(("127.0.0.1", servers.upstream)))
         self._streams: list[socket.socket] = []
         stack.callback(self._close)
@@ -89,6 +91,7 @@ class Clients:
     def __init__(self, target: Target, stack: ExitStack, http2: bool) -> None:
         self._target, self._stack = target, stack
         self._context = ssl.create_default_context(cafile=target.ca_file)
+        self._context.set_ecdh_curve(GROUP)
         self._context.set_alpn_protocols(["h2" if http2 else "http/1.1"])
 
     def _dial(self, credential: str) -> socket.socket:

@@ -82,19 +82,19 @@ def measure_scale(
     brokers = [servers.locum, crowded]
     for locum in brokers:
         servers.add_secret(locum)
-    targets = [
-        populate(servers.locum, generator, "one of each", 1, 1),
-        populate(crowded, generator, "many", SCOPES, tokens),
-    ]
+    lone = populate(servers.locum, generator, "one of each", 1, 1)
+    all_used = populate(crowded, generator, f"{SCOPES:,} in use", SCOPES, tokens)
+    one_used = replace(all_used, name="1 in use", credentials=all_used.credentials[:1])
+    targets = [lone, one_used, all_used]
     events_before = [*map(audit_events, brokers)]
     for target in targets:
         generator.sample(target, SMALL_PATH, 32)  # so that every grant is cached
-    measure = Measure(f"CPU a request, µs ({tokens:,} tokens, {SCOPES:,} scopes)", 1, "one of each")
+    measure = Measure(f"CPU a request, µs ({tokens:,} tokens, {SCOPES:,} scopes)", 1, lone.name)
     figures = Figures()
     for order in in_turn(targets, rounds):
         for target in order:
             sample = generator.sample(target, SMALL_PATH, 32)
             figures.add(measure, target.name, sample.cpu_us_a_request)
-    for locum, before, target in zip(brokers, events_before, targets, strict=True):
-        check_recorded(locum, before, target.served)
+    check_recorded(servers.locum, events_before[0], lone.served)
+    check_recorded(crowded, events_before[1], one_used.served + all_used.served)
     figures.print()
