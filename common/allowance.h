@@ -16,3 +16,8 @@ struct allowance {
 
 /* now_ms is steady time. A refusal costs nothing. */
 MUST_USE bool allowance_take(struct allowance *allowance, struct pace pace, int64_t now_ms);
+
+/* For what has happened already, and may put it in debt: then it gives nothing until that is paid.
+ */
+void allowance_charge(struct allowance *allowance, struct pace pace, int64_t count, int64_t now_ms);
+bool allowance_is_in_debt(const struct allowance *allowance, struct pace pace, int64_t now_ms);

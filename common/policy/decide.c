@@ -362,8 +362,7 @@ bool rules_may_match(const struct rules *rules, const struct policy_request *req
     struct err ignored;
     bool may = !question_read(&question, &ignored) || find_denial(&question, rules);
 
-    path_readings_free(&question.path);
-    findings_free(&notes.findings);
+    question_end(&question);
     return may;
 }
 
@@ -392,8 +391,7 @@ static bool decide_one(const struct policy *policy, const struct policy_request 
         findings_read(&notes.findings, FORMAT_AWS);
     if (allowed && request->seen)
         seen_describe(&notes.findings, out->rule, request->seen);
-    path_readings_free(&question.path);
-    findings_free(&notes.findings);
+    question_end(&question);
     out->allowed = allowed;
     out->needs_approval = allowed && out->approve_rule;
     out->overrides_method = question.method_count > 1;

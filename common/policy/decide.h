@@ -38,6 +38,7 @@ struct policy_request {
     bool is_sketch;            /* this and the next are as in struct content */
     struct slice mcp_method, mcp_name;
     struct buf *seen; /* may be NULL; if it is allowed, gets what seen_describe writes */
+    size_t *work;     /* may be NULL; the steps of each comparison with rules are added there */
 };
 
 /* Points into the policy. On a refusal, these name the denial that matched, if one did. */

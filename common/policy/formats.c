@@ -62,6 +62,6 @@ unsigned policy_formats(const struct policy *policy, const struct policy_request
         /* Otherwise it will be refused, but memory may be short only for now. */
         formats = FORMAT_BIT(FORMAT_COUNT) - 1;
     }
-    path_readings_free(&question.path);
+    question_end(&question);
     return formats;
 }

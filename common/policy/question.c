@@ -90,6 +90,19 @@ bool question_read(struct question *question, struct err *err)
     return true;
 }
 
+void question_end(struct question *question)
+{
+    size_t work = question->path_work;
+
+    path_readings_free(&question->path);
+    if (question->notes) {
+        work += question->notes->findings.work;
+        findings_free(&question->notes->findings);
+    }
+    if (question->request->work)
+        *question->request->work += work;
+}
+
 bool question_may_concern(const struct question *question, const struct rule *rule)
 {
     for (size_t i = 0; i < question->method_count; i++) {

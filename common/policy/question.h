@@ -27,8 +27,11 @@ struct question {
 
 /* question.c */
 
-/* Fills in methods and path, or refuses what no rule can allow. Free path whatever the result. */
+/* Fills in methods and path, or refuses what no rule can allow. Call question_end in any case. */
 MUST_USE bool question_read(struct question *question, struct err *err);
+
+/* Frees its path and notes, and reports its work. */
+void question_end(struct question *question);
 
 /* Whether the request may be for that rule, under any of its methods and conditions aside. */
 bool question_may_concern(const struct question *question, const struct rule *rule);

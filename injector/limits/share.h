@@ -16,7 +16,7 @@ void usage_give(struct usage *usage, size_t amount);
 struct share {
     atomic_size_t references;
     struct usage requests, connections, unread_responses, body_bytes;
-    struct allowance refusal_records, crowded_records, certificates;
+    struct allowance refusal_records, crowded_records, certificates, decisions;
     char root_id[ID_SIZE];
 };
 

@@ -60,7 +60,7 @@ struct question {
     struct slice overrides[MAX_OVERRIDES];
 };
 
-static void pose_question(const struct exchange *exchange, const struct places *places,
+static void pose_question(struct exchange *exchange, const struct places *places,
                           struct question *out)
 {
     const struct head *head = exchange->request.head;
@@ -80,6 +80,7 @@ static void pose_question(const struct exchange *exchange, const struct places *
         .mcp_method = content.mcp_method,
         .mcp_name = content.mcp_name,
         .aws = content.aws,
+        .work = &exchange->holding.unpaid_work,
     };
     /* One too many is enough for the decision to refuse. */
     for (size_t i = 0; i < head->fields.count && request->override_count < MAX_OVERRIDES; i++) {
@@ -122,6 +123,7 @@ static bool judge(struct exchange *exchange, const struct question *question,
     relay_prepare(exchange);
     bool allowed = decide(exchange, question, err);
 
+    fairness_pay_for_work(exchange);
     if (!audit_describe(exchange, places))
         return fail_memory(err);
     return allowed && check_body(exchange, err);
@@ -152,6 +154,7 @@ static void admit_identified(struct exchange *exchange, struct places *places)
     if (exchange->request.head->body != BODY_NONE || asks_for_events(exchange->request.head))
         exchange->formats = policy_formats(&question.policy, &question.request);
     if (exchange->formats && !buffering_is_done(exchange)) {
+        fairness_pay_for_work(exchange);
         buffering_start(exchange);
         return;
     }
@@ -179,7 +182,8 @@ static void admit_request(struct exchange *exchange)
     catalog_slots(exchange->pipeline->catalog, &exchange->target.origin, &slots);
     if (places_find(&exchange->request, &slots, &exchange->arena, &places, &err))
         result = identify(exchange, &places, &err);
-    if (result == IDENTIFIED && !canary_check(exchange, &err))
+    if (result == IDENTIFIED &&
+        (!canary_check(exchange, &err) || !fairness_may_decide(exchange, &err)))
         result = UNIDENTIFIED;
 
     if (result == IDENTIFIED)

@@ -19,6 +19,9 @@
 static const struct pace TOKEN_REFUSALS = { 10000, 10 }, ANONYMOUS_REFUSALS = { 2000, SECOND_MS };
 /* Every thread's handshakes wait while one is made. */
 static const struct pace CERTIFICATES = { 1000, 40 };
+/* Decisions are paid for in whole units, so an ordinary one is free. */
+#define WORK_UNIT (32 * KIB)
+static const struct pace WORK_UNITS = { 2048, 2 };
 
 static struct usage all_body_bytes;
 /* Apart, so that noise cannot hide the use of a revoked token. */
@@ -124,6 +127,7 @@ void fairness_release(struct exchange *exchange)
     if (!holding->share)
         return;
     forget_unread(holding);
+    fairness_pay_for_work(exchange);
     usage_give(&holding->share->requests, 1);
     share_release(&holding->share);
 }
@@ -174,6 +178,31 @@ bool fairness_may_pose(struct exchange *exchange, struct err *err)
     err_set(err, &ERR_RATE_LIMITED, "too many new hosts have been asked for in a short time");
     err->retry_after_seconds = 1;
     return fail_hint(err, "Nothing was sent. Try again in a moment.");
+}
+
+bool fairness_may_decide(const struct exchange *exchange, struct err *err)
+{
+    const struct share *share = exchange->holding.share;
+
+    if (!share ||
+        !allowance_is_in_debt(&share->decisions, WORK_UNITS, exchange->pipeline->loop->now_ms))
+        return true;
+    err_set(err, &ERR_RATE_LIMITED,
+            "the requests of the token and its family take too long to compare with their rules");
+    err->retry_after_seconds = 2;
+    return fail_hint(err, "Nothing was sent. Try again in a moment, with shorter paths or with "
+                          "rules that have fewer wildcards.");
+}
+
+void fairness_pay_for_work(struct exchange *exchange)
+{
+    struct holding *holding = &exchange->holding;
+
+    if (holding->share && holding->unpaid_work >= WORK_UNIT)
+        allowance_charge(&holding->share->decisions, WORK_UNITS,
+                         (int64_t)(holding->unpaid_work / WORK_UNIT),
+                         exchange->pipeline->loop->now_ms);
+    holding->unpaid_work = 0;
 }
 
 void fairness_tick(struct exchange *exchange)

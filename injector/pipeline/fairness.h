@@ -8,6 +8,7 @@ struct err;
 struct holding {
     struct share *share; /* NULL until it is counted: its bodies then lie in the strangers' room */
     size_t body_bytes;
+    size_t unpaid_work; /* steps of its decisions */
     uint64_t delivered_at_tick;
     unsigned unread_ticks;
 };
@@ -24,6 +25,10 @@ void fairness_give_room(struct exchange *exchange, size_t len);
 
 /* For a CONNECT that is to be intercepted, which may take a new certificate. */
 MUST_USE bool fairness_may_pose(struct exchange *exchange, struct err *err);
+
+/* False while its token's costly decisions have taken more than their share of the thread. */
+MUST_USE bool fairness_may_decide(const struct exchange *exchange, struct err *err);
+void fairness_pay_for_work(struct exchange *exchange);
 
 /* Cuts a response that lies unread, if its token has too many such. */
 void fairness_tick(struct exchange *exchange);

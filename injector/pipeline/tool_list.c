@@ -46,6 +46,7 @@ bool tool_list_expect(struct exchange *exchange, const struct policy_request *re
         .has_foreign = request->has_foreign,
         .content_type = S("application/json"),
         .is_sketch = true,
+        .work = request->work,
     };
     grant_policy(exchange->grant, &list->policy);
     fields_remove(fields, FIELD_ACCEPT_ENCODING);
@@ -73,7 +74,11 @@ static bool could_call(void *context, struct slice name)
     buf_add(&body, name);
     buf_add(&body, S("}}"));
     call.body = buf_slice(&body);
-    return buf_ok(&body) && policy_decide(&list->policy, &call, &decision, &err);
+
+    bool could = buf_ok(&body) && fairness_may_decide(list->exchange, &err) &&
+                 policy_decide(&list->policy, &call, &decision, &err);
+    fairness_pay_for_work(list->exchange);
+    return could;
 }
 
 static void pass_on(void *context, struct slice bytes)

@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from harness import TIMEOUT, wait_until
+from harness import INSTRUMENTED, TIMEOUT, wait_until
 from harness.client import bearer
 from harness.daemon import Token
 from harness.leaks import fresh_secret
@@ -59,6 +59,21 @@ def flood(client, requests):
         client.send(b"".join(batch))
         answers += [client.read_response() for _ in batch]
     return answers
+
+
+@pytest.mark.skipif(INSTRUMENTED, reason="such a build decides more slowly than the limit allows")
+def test_costly_rules_of_a_child_cannot_hold_a_thread(locum):
+    world = World(locum, threads=1)
+    rules = [f"api.test/{'*a' * 200}{number}" for number in range(64)]
+    costly = Token(locum.api("POST", "/v1/tokens", {"parent_id": world.greedy.id, "allow": rules}))
+    client = locum.client(costly)
+    answers = flood(client, [client.head("GET", "/" + "a" * 4000)] * 10)
+    assert answers[0].refusal == (403, "scope_denied")
+    paced = [answer for answer in answers if answer.refusal == (429, "rate_limited")]
+    assert len(paced) >= 3 and paced[0].header("Retry-After") == "2"
+    assert world.get(world.modest).status == 200
+    wait_until(lambda: world.get(world.greedy).status == 200, "the family to be served again")
+    assert "rate_limited" in {event.get("code") for event in locum.audit(token_id=costly.id)}
 
 
 def test_connections_of_a_family_are_counted_together(locum):

@@ -26,6 +26,21 @@ static void an_allowance_gives_its_burst_and_then_keeps_its_pace(void **state)
         assert_int_equal(allowance_take(&allowance, pace, 99000), i < 3);
 }
 
+static void an_allowance_in_debt_gives_nothing_until_time_has_paid_it(void **state)
+{
+    const struct pace pace = { 3, 100 };
+    struct allowance allowance = { 0 };
+
+    (void)state;
+    allowance_charge(&allowance, pace, 3, 1000);
+    assert_false(allowance_is_in_debt(&allowance, pace, 1000));
+    allowance_charge(&allowance, pace, 7, 1000);
+    assert_true(allowance_is_in_debt(&allowance, pace, 1699));
+    assert_false(allowance_is_in_debt(&allowance, pace, 1700));
+    assert_false(allowance_take(&allowance, pace, 1799));
+    assert_true(allowance_take(&allowance, pace, 1800));
+}
+
 static void a_family_has_one_share_while_anything_holds_it(void **state)
 {
     struct share *first = share_of("tok_a"), *again = share_of("tok_a"), *other = share_of("tok_b");
@@ -172,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_allowance_gives_its_burst_and_then_keeps_its_pace),
+        cmocka_unit_test(an_allowance_in_debt_gives_nothing_until_time_has_paid_it),
         cmocka_unit_test(a_family_has_one_share_while_anything_holds_it),
         cmocka_unit_test(a_full_line_delays_another_party_by_one_item),
         cmocka_unit_test(a_crowd_in_the_pool_makes_room_at_its_own_expense),
