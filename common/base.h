@@ -18,6 +18,11 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 
+static inline int64_t int64_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 static inline size_t size_min(size_t a, size_t b)
 {
     return a < b ? a : b;

@@ -12,11 +12,6 @@ static int64_t sum(int64_t a, int64_t b)
     return a == INT64_MAX || b == INT64_MAX ? INT64_MAX : a + b;
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static json_t *count_to_json(int64_t count)
 {
     return count == INT64_MAX ? json_null() : json_integer(count);
@@ -72,8 +67,8 @@ static int64_t uses_left(const struct purse *purse)
 
         for (size_t i = 0; i < purse->scope_count; i++)
             in_scopes = sum(in_scopes, account_uses_left(purse->scopes[i]));
-        left = least(least(left, in_scopes),
-                     least(account_uses_left(purse->own), account_uses_left(purse->identity)));
+        left = int64_min(int64_min(left, in_scopes), int64_min(account_uses_left(purse->own),
+                                                               account_uses_left(purse->identity)));
     }
     return left;
 }

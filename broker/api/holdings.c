@@ -109,11 +109,6 @@ json_t *holdings_scope_values(const struct holdings *holdings, const char *key)
     return values;
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool refuse_ttl(const json_t *scope, int64_t ceiling_seconds, struct err *err)
 {
     char ceiling[DURATION_TEXT_SIZE];
@@ -135,18 +130,18 @@ bool holdings_lifetime(const struct holdings *holdings, const json_t *body, cons
         const json_t *scope = json_array_get(holdings->scopes, i);
         int64_t ceiling = document_int(scope, "max_lifetime_seconds");
 
-        lifetime = least(lifetime, ceiling);
+        lifetime = int64_min(lifetime, ceiling);
         if (document_has(scope, "max_ttl_seconds"))
-            ceiling = least(ceiling, document_int(scope, "max_ttl_seconds"));
+            ceiling = int64_min(ceiling, document_int(scope, "max_ttl_seconds"));
         if (ttl > ceiling && document_has(body, "ttl_seconds"))
             return refuse_ttl(scope, ceiling, err);
-        ttl = least(ttl, ceiling);
+        ttl = int64_min(ttl, ceiling);
     }
 
     int64_t end = document_int(token, "issued_at_ms") + lifetime * SECOND_MS;
     if (document_has(token, "key_expires_at_ms"))
-        end = least(end, document_int(token, "key_expires_at_ms"));
-    *out = (struct lifetime){ ttl, least(now_ms + ttl * SECOND_MS, end), end };
+        end = int64_min(end, document_int(token, "key_expires_at_ms"));
+    *out = (struct lifetime){ ttl, int64_min(now_ms + ttl * SECOND_MS, end), end };
     return true;
 }
 

@@ -14,11 +14,6 @@
 #define MAX_RETRY_AFTER_MS (15 * MINUTE_MS)
 #define MAX_REMINT_GAP_MS HOUR_MS
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int64_t greatest(int64_t a, int64_t b)
 {
     return a > b ? a : b;
@@ -27,7 +22,7 @@ static int64_t greatest(int64_t a, int64_t b)
 /* 0, then first, twice that, and so on. */
 static int64_t doubling(int64_t count, int64_t first_ms, int64_t max_ms)
 {
-    return count <= 0 ? 0 : least(first_ms << least(count - 1, 20), max_ms);
+    return count <= 0 ? 0 : int64_min(first_ms << int64_min(count - 1, 20), max_ms);
 }
 
 /* That share of the value's life before its expiry, but no more than max_ms before. */
@@ -35,7 +30,7 @@ static int64_t before_expiry(const json_t *value, int64_t share, int64_t max_ms)
 {
     int64_t expiry_ms = document_int(value, "expires_at_ms");
 
-    return expiry_ms - least((expiry_ms - document_int(value, "minted_at_ms")) / share, max_ms);
+    return expiry_ms - int64_min((expiry_ms - document_int(value, "minted_at_ms")) / share, max_ms);
 }
 
 static int64_t usable_until(const json_t *value)
@@ -159,7 +154,7 @@ json_t *record_with_failure(const json_t *record, const json_t *row, enum mint_c
     int64_t count = document_int(record_failure(record, row), "count") + 1;
     int64_t wait_ms =
         greatest(doubling(count, SECOND_MS, is_lasting ? MAX_LASTING_BACK_OFF_MS : MAX_BACK_OFF_MS),
-                 least(why->retry_after_seconds * SECOND_MS, MAX_RETRY_AFTER_MS));
+                 int64_min(why->retry_after_seconds * SECOND_MS, MAX_RETRY_AFTER_MS));
     /* A value outlasts its issuer's bad hour, unless both the upstream and the issuer disown it. */
     bool keeps_value = is_current(record, row) && !(cause == MINT_REJECTED && is_lasting);
 
