@@ -38,6 +38,17 @@ static inline void list_remove(struct list *member)
     list_init(member);
 }
 
+/* Of a list that is not empty. */
+static inline struct list *list_take_first(struct list *head)
+{
+    struct list *member = head->next;
+
+    head->next = member->next;
+    head->next->previous = head;
+    list_init(member);
+    return member;
+}
+
 /* Appends the members of from to the list at to, leaving from empty. */
 static inline void list_move_all(struct list *from, struct list *to)
 {

@@ -56,9 +56,8 @@ struct list *turns_take(struct turns *turns)
     if (list_is_empty(&turns->order))
         return NULL;
     struct line *line = CONTAINER_OF(turns->order.next, struct line, in_order);
-    struct list *item = line->items.next;
+    struct list *item = list_take_first(&line->items);
 
-    list_remove(item);
     list_remove(&line->in_order);
     if (--line->count > 0)
         list_append(&turns->order, &line->in_order);

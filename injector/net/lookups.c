@@ -73,9 +73,9 @@ static void finish(struct name_lookup *lookup)
 static void begin_next(struct party *party)
 {
     while (!list_is_empty(&party->waiting)) {
-        struct name_lookup *next = CONTAINER_OF(party->waiting.next, struct name_lookup, in_line);
+        struct name_lookup *next =
+            CONTAINER_OF(list_take_first(&party->waiting), struct name_lookup, in_line);
 
-        list_remove(&next->in_line);
         if (begin(next) == 0)
             return;
         finish(next);

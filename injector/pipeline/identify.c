@@ -133,24 +133,25 @@ static enum identification identify_by_place(struct exchange *exchange, struct p
     return looks_like_ours(place->candidate) ? refuse(&ERR_TOKEN_INVALID, err) : IDENTIFIED;
 }
 
-static enum identification refuse_anonymous(const struct target *target,
-                                            const struct places *places, struct err *err)
+static void describe_anonymous(const struct target *target, const struct places *places,
+                               struct err *err)
 {
     bool offered = target->password.len > 0;
 
     /* Clients that wait to be asked for the proxy's password need a 407. */
-    if (!offered && (target->way == WAY_CONNECT || target->way == WAY_ABSOLUTE))
-        return refuse(&ERR_PROXY_PASSWORD_MISSING, err);
+    if (!offered && (target->way == WAY_CONNECT || target->way == WAY_ABSOLUTE)) {
+        describe_token_refusal(&ERR_PROXY_PASSWORD_MISSING, err);
+        return;
+    }
     for (size_t i = 0; i < places->count; i++)
         offered |= places->items[i].value.len > 0 && !places->items[i].grant &&
                    places->items[i].type != PLACE_BASIC_USER;
-    refuse(offered ? &ERR_TOKEN_INVALID : &ERR_TOKEN_MISSING, err);
+    describe_token_refusal(offered ? &ERR_TOKEN_INVALID : &ERR_TOKEN_MISSING, err);
     if (!offered && target->way == WAY_BASE_URL)
         err_set_hint(err,
                      "A base URL starts with the API's host, here '%.60s'. Check that, and put the "
                      "placeholder where that host takes its key.",
                      target->origin.host);
-    return UNIDENTIFIED;
 }
 
 static enum identification find_identity(struct exchange *exchange, struct places *places,
@@ -172,8 +173,10 @@ static enum identification find_identity(struct exchange *exchange, struct place
     result = recognise(exchange, password, &grant, err);
     if (result != IDENTIFIED)
         return result;
-    return grant ? take_as_identity(exchange, grant, password, err)
-                 : refuse_anonymous(&exchange->target, places, err);
+    if (grant)
+        return take_as_identity(exchange, grant, password, err);
+    describe_anonymous(&exchange->target, places, err);
+    return UNIDENTIFIED;
 }
 
 enum identification identify(struct exchange *exchange, struct places *places, struct err *err)

@@ -43,11 +43,11 @@ struct link_call *link_call_start_for(const void *party, struct link_lanes *lane
     return call;
 }
 
-void link_call_release(struct link_call **released)
+void link_call_release(struct link_call **call)
 {
-    if (*released)
-        json_release(&(*released)->answer);
-    *released = NULL;
+    if (*call)
+        json_release(&(*call)->answer);
+    *call = NULL;
 }
 
 /* Returns whether the broker had to be asked. */
