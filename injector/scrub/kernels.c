@@ -2,10 +2,10 @@
 
 #include "common/word.h"
 
-static size_t find_window(struct slice text, const struct sieve *sieve)
+static size_t find_window(struct slice text, const struct window_set *set)
 {
     for (size_t at = 0; at + WINDOW_MAX_LEN <= text.len; at += WORD_SIZE) {
-        if (sieve_passes(sieve, window_fold(text.ptr + at, WINDOW_MAX_LEN)))
+        if (window_set_has(set, window_fold(text.ptr + at, WINDOW_MAX_LEN)))
             return at;
     }
     return text.len;

@@ -1,7 +1,7 @@
 /* injector/scrub/kernels.h: the loops that see every byte of a response, written for each kind of
  * processor. All kinds give the same results. */
 #pragma once
-#include "injector/scrub/sieve.h"
+#include "injector/scrub/window_set.h"
 
 static inline bool ends_line(uint8_t c)
 {
@@ -26,8 +26,8 @@ static inline bool ascii_set_has(const struct ascii_set *set, uint8_t c)
 /* Each returns the offset of the first thing that it looks for, or text.len. */
 struct kernels {
     const char *name;
-    /* A whole window of WINDOW_MAX_LEN, at a multiple of eight, that passes the sieve. */
-    size_t (*find_window)(struct slice text, const struct sieve *sieve);
+    /* A whole window of WINDOW_MAX_LEN, at a multiple of eight, that the set has. */
+    size_t (*find_window)(struct slice text, const struct window_set *set);
     /* Follows JSON's strings, keeping *in_string, up to a byte that needs a closer look:
      * - a quote that opens a string, if one of initials or the text's end comes next;
      * - a line end inside a string;

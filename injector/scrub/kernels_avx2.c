@@ -72,23 +72,23 @@ AVX2 INLINED __m256i prints_of(const uint8_t *half, uint64_t multiplier)
     return _mm256_add_epi64(_mm256_srli_epi64(_mm256_mul_epu32(folds, low), 32), crossed);
 }
 
-AVX2 INLINED bool any_window_passes(const uint8_t *block, const struct sieve *sieve)
+AVX2 INLINED bool any_window_passes(const uint8_t *block, const struct window_set *set)
 {
-    __m256i second = _mm256_slli_epi64(prints_of(block + HALF, sieve->multiplier), 32);
-    __m256i prints = _mm256_blend_epi32(prints_of(block, sieve->multiplier), second, 0xAA);
-    __m256i slots = _mm256_srli_epi32(prints, 32 - SIEVE_BITS);
-    __m256i held = _mm256_i32gather_epi32((const int *)sieve->prints, slots, 4);
+    __m256i second = _mm256_slli_epi64(prints_of(block + HALF, set->multiplier), 32);
+    __m256i prints = _mm256_blend_epi32(prints_of(block, set->multiplier), second, 0xAA);
+    __m256i slots = _mm256_srli_epi32(prints, 32 - WINDOW_SET_BITS);
+    __m256i held = _mm256_i32gather_epi32((const int *)set->prints, slots, 4);
 
     return _mm256_movemask_epi8(_mm256_cmpeq_epi32(held, prints)) != 0;
 }
 
-AVX2 static size_t find_window(struct slice text, const struct sieve *sieve)
+AVX2 static size_t find_window(struct slice text, const struct window_set *set)
 {
     size_t at = 0;
 
-    while (text.len - at >= BLOCK_WINDOWS_LEN && !any_window_passes(text.ptr + at, sieve))
+    while (text.len - at >= BLOCK_WINDOWS_LEN && !any_window_passes(text.ptr + at, set))
         at += BLOCK_SIZE;
-    return at + portable_kernels.find_window(slice_skip(text, at), sieve);
+    return at + portable_kernels.find_window(slice_skip(text, at), set);
 }
 
 const struct kernels *avx2_kernels(void)

@@ -32,33 +32,33 @@ AVX512 static size_t find_in_json(struct slice text, const struct ascii_set *ini
 }
 
 /* A bit for each of the block's eight windows. Multiplying by halves is the quicker way. */
-AVX512 INLINED uint8_t windows_that_pass(const uint8_t *block, const struct sieve *sieve)
+AVX512 INLINED uint8_t windows_that_pass(const uint8_t *block, const struct window_set *set)
 {
     __m512i middles = _mm512_rol_epi64(_mm512_loadu_si512(block + WORD_SIZE), FOLD_MIDDLE_BITS);
     __m512i lasts = _mm512_rol_epi64(_mm512_loadu_si512(block + 2 * WORD_SIZE), FOLD_LAST_BITS);
     __m512i folds = _mm512_xor_si512(_mm512_loadu_si512(block), _mm512_xor_si512(middles, lasts));
-    __m512i low = _mm512_set1_epi64((long long)sieve->multiplier);
+    __m512i low = _mm512_set1_epi64((long long)set->multiplier);
     __m512i high = _mm512_srli_epi64(low, 32);
     __m512i crossed = _mm512_add_epi64(_mm512_mul_epu32(folds, high),
                                        _mm512_mul_epu32(_mm512_srli_epi64(folds, 32), low));
     __m256i prints = _mm512_cvtepi64_epi32(
         _mm512_add_epi64(_mm512_srli_epi64(_mm512_mul_epu32(folds, low), 32), crossed));
-    __m256i slots = _mm256_srli_epi32(prints, 32 - SIEVE_BITS);
+    __m256i slots = _mm256_srli_epi32(prints, 32 - WINDOW_SET_BITS);
 
-    return _mm256_cmpeq_epi32_mask(_mm256_i32gather_epi32((const int *)sieve->prints, slots, 4),
+    return _mm256_cmpeq_epi32_mask(_mm256_i32gather_epi32((const int *)set->prints, slots, 4),
                                    prints);
 }
 
-AVX512 static size_t find_window(struct slice text, const struct sieve *sieve)
+AVX512 static size_t find_window(struct slice text, const struct window_set *set)
 {
     size_t at = 0;
 
     for (; text.len - at >= BLOCK_WINDOWS_LEN; at += BLOCK_SIZE) {
-        uint8_t passed = windows_that_pass(text.ptr + at, sieve);
+        uint8_t passed = windows_that_pass(text.ptr + at, set);
         if (passed)
             return at + WORD_SIZE * lowest_bit(passed);
     }
-    return at + portable_kernels.find_window(slice_skip(text, at), sieve);
+    return at + portable_kernels.find_window(slice_skip(text, at), set);
 }
 
 /* VBMI2 is not used. It marks the processors that do not slow their clock for the rest. */

@@ -51,10 +51,10 @@ static size_t find_in_json(struct slice text, const struct ascii_set *initials, 
     return find_in_json_by_blocks(text, initials, in_string, equal, within);
 }
 
-/* NEON cannot gather from a table of the sieve's size. */
-static size_t find_window(struct slice text, const struct sieve *sieve)
+/* NEON cannot gather from a table of the set's size. */
+static size_t find_window(struct slice text, const struct window_set *set)
 {
-    return portable_kernels.find_window(text, sieve);
+    return portable_kernels.find_window(text, set);
 }
 
 const struct kernels *neon_kernels(void)

@@ -28,9 +28,9 @@ struct anchor {
 struct pass {
     struct pass *next;
     size_t window_len, stride, count;
-    struct sieve sieve;
-    uint64_t folds[SIEVE_CAPACITY];
-    struct anchor anchors[SIEVE_CAPACITY];
+    struct window_set set;
+    uint64_t folds[WINDOW_SET_CAPACITY];
+    struct anchor anchors[WINDOW_SET_CAPACITY];
 };
 
 struct needles {
@@ -117,9 +117,9 @@ static void check_position(const struct pass *pass, struct slice text, size_t at
 static size_t find_window(const struct needles *needles, const struct pass *pass, struct slice text)
 {
     if (pass->stride == WORD_SIZE)
-        return needles->kernels->find_window(text, &pass->sieve);
+        return needles->kernels->find_window(text, &pass->set);
     for (size_t at = 0; at + pass->window_len <= text.len; at += pass->stride) {
-        if (sieve_passes(&pass->sieve, window_fold(text.ptr + at, pass->window_len)))
+        if (window_set_has(&pass->set, window_fold(text.ptr + at, pass->window_len)))
             return at;
     }
     return text.len;
@@ -219,7 +219,7 @@ static struct pass *pass_with_room(struct needles *needles, size_t window_len, s
 
     for (; pass; pass = pass->next) {
         if (pass->window_len == window_len && pass->stride == stride &&
-            pass->count + stride <= SIEVE_CAPACITY)
+            pass->count + stride <= WINDOW_SET_CAPACITY)
             return pass;
     }
     pass = arena_alloc(&needles->arena, 1, sizeof(*pass));
@@ -273,7 +273,7 @@ struct needles *needles_make(const struct slice *values, size_t count)
     for (size_t i = 0; ok && i < needles->count; i++)
         ok = add_windows(needles, &needles->items[i]);
     for (struct pass *pass = needles->passes; ok && pass; pass = pass->next)
-        ok = sieve_fill(&pass->sieve, pass->folds, pass->count);
+        ok = window_set_fill(&pass->set, pass->folds, pass->count);
     if (!ok)
         needles_free(&needles);
     return needles;

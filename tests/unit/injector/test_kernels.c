@@ -121,26 +121,26 @@ static void a_window_is_found_at_every_offset(void **state)
     const struct kernels *kernels = *state;
 
     for (size_t i = 0; i < 2 * (size_t)TEXT_MAX_LEN; i++) {
-        struct sieve sieve;
-        uint64_t folds[SIEVE_CAPACITY];
+        struct window_set set;
+        uint64_t folds[WINDOW_SET_CAPACITY];
         size_t len = i / 2, count = 0;
         uint8_t *bytes = place(len, i % 2);
         struct slice text = slice_make(bytes, len);
 
         memset(bytes, 0, len);
-        assert_true(sieve_fill(&sieve, folds, 0));
-        assert_int_equal(kernels->find_window(text, &sieve), len);
+        assert_true(window_set_fill(&set, folds, 0));
+        assert_int_equal(kernels->find_window(text, &set), len);
         for (size_t j = 0; j < len; j++)
             bytes[j] = (uint8_t)next_random();
         for (size_t end = len - len % WORD_SIZE; end >= WINDOW_MAX_LEN; end -= WORD_SIZE) {
             size_t found = 0, at = end - WINDOW_MAX_LEN;
 
             folds[count++] = window_fold(bytes + at, WINDOW_MAX_LEN);
-            assert_true(sieve_fill(&sieve, folds, count));
-            found = kernels->find_window(text, &sieve);
+            assert_true(window_set_fill(&set, folds, count));
+            found = kernels->find_window(text, &set);
             /* An earlier one may pass by chance. */
             assert_true(found <= at && found % WORD_SIZE == 0);
-            assert_true(sieve_passes(&sieve, window_fold(bytes + found, WINDOW_MAX_LEN)));
+            assert_true(window_set_has(&set, window_fold(bytes + found, WINDOW_MAX_LEN)));
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #include "common/encoding.h"
 #include "injector/scrub/needles.h"
-#include "injector/scrub/sieve.h"
+#include "injector/scrub/window_set.h"
 
 #define LONG_VALUE "q7Zr2mXw9LkD4vTb8NcY1hGs6JpF3aUe5RiO0zVxKdWn"
 #define FILLER_LEN 40
@@ -26,7 +26,7 @@ static size_t closer_looks(const struct needles *needles, struct slice guess, si
     return looks;
 }
 
-/* A window passes a sieve by chance, but hardly two that were drawn apart. */
+/* A window is taken for one of a set by chance, but hardly of two that were drawn apart. */
 static void check_form(struct needles *const twins[2], struct slice form, size_t window_len)
 {
     bool is_masked = false;
