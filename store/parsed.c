@@ -1,5 +1,7 @@
 #include "store/parsed.h"
 
+#include <stdlib.h>
+
 #ifndef JANSSON_THREAD_SAFE_REFCOUNT
 #error "Threads share documents, so jansson must count references atomically."
 #endif
@@ -7,42 +9,63 @@
 /* Parsed, a document takes about ten times the room of its text. */
 #define TEXT_LIMIT (2 * MIB)
 
-static void release(void *document)
+struct entry {
+    json_t *document;
+    size_t text_size, mac_len;
+    uint8_t mac[];
+};
+
+static void release(void *context)
 {
-    json_decref(document);
+    struct entry *entry = context;
+
+    json_decref(entry->document);
+    free(entry);
 }
 
 static void forget_all(struct parsed *parsed)
 {
-    map_free(&parsed->by_mac, release);
+    map_free(&parsed->by_id, release);
     parsed->text_size = 0;
 }
 
-/* A full table starts afresh, which also clears out the versions that have been replaced. */
-static void keep(struct parsed *parsed, struct slice mac, size_t text_size, json_t *document)
+/* It replaces the row's other version. A full table starts afresh, without the removed rows. */
+static void keep(struct parsed *parsed, const struct parsed_row *row, json_t *document)
 {
-    if (text_size > TEXT_LIMIT || map_get(&parsed->by_mac, mac))
-        return;
-    if (parsed->text_size + text_size > TEXT_LIMIT)
-        forget_all(parsed);
-    if (map_add(&parsed->by_mac, mac, document)) {
-        json_incref(document);
-        parsed->text_size += text_size;
+    struct entry *entry = map_remove(&parsed->by_id, row->id);
+
+    if (entry) {
+        parsed->text_size -= entry->text_size;
+        release(entry);
     }
+    if (row->text.len > TEXT_LIMIT)
+        return;
+    if (parsed->text_size + row->text.len > TEXT_LIMIT)
+        forget_all(parsed);
+    entry = malloc(sizeof(*entry) + row->mac.len);
+    if (!entry || !map_add(&parsed->by_id, row->id, entry)) {
+        free(entry);
+        return;
+    }
+    *entry = (struct entry){ json_incref(document), row->text.len, row->mac.len };
+    memcpy(entry->mac, row->mac.ptr, row->mac.len);
+    parsed->text_size += row->text.len;
 }
 
-bool parsed_get(struct parsed *parsed, struct slice mac, struct slice text, json_t **out,
-                struct err *err)
+bool parsed_get(struct parsed *parsed, const struct parsed_row *row, json_t **out, struct err *err)
 {
     pthread_mutex_lock(&parsed->lock);
-    *out = json_incref(map_get(&parsed->by_mac, mac));
+    const struct entry *entry = map_get(&parsed->by_id, row->id);
+    bool is_kept = entry && slice_equal(slice_make(entry->mac, entry->mac_len), row->mac);
+
+    *out = is_kept ? json_incref(entry->document) : NULL;
     pthread_mutex_unlock(&parsed->lock);
-    if (*out)
+    if (is_kept)
         return true;
-    if (!json_parse(text, out, err))
+    if (!json_parse(row->text, out, err))
         return false;
     pthread_mutex_lock(&parsed->lock);
-    keep(parsed, mac, text.len, *out);
+    keep(parsed, row, *out);
     pthread_mutex_unlock(&parsed->lock);
     return true;
 }

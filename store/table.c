@@ -99,10 +99,11 @@ bool table_read(const struct store_txn *txn, const struct table *table, const st
 bool table_peek(const struct store_txn *txn, const struct table *table, const struct db_rows *row,
                 json_t **out, struct err *err)
 {
+    const struct parsed_row checked = { db_bytes(row, COLUMN_ID), db_bytes(row, COLUMN_MAC),
+                                        db_bytes(row, COLUMN_DOCUMENT) };
+
     *out = NULL;
-    return check_row(txn, table, row, err) &&
-           parsed_get(&txn->store->parsed, db_bytes(row, COLUMN_MAC),
-                      db_bytes(row, COLUMN_DOCUMENT), out, err);
+    return check_row(txn, table, row, err) && parsed_get(&txn->store->parsed, &checked, out, err);
 }
 
 bool table_take_age(const struct table *table, struct slice *cursor, uint64_t *created_at_ms,
