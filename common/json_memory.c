@@ -40,7 +40,7 @@ static void *allocate(size_t size)
     return block + 1;
 }
 
-static void wipe_and_free(struct block *block)
+static void free_json_block(struct block *block)
 {
     sodium_memzero(block + 1, block->size);
     free(block);
@@ -54,7 +54,7 @@ static void release(void *memory)
     if (parse.escape)
         block->is_unused = true;
     else
-        wipe_and_free(block);
+        free_json_block(block);
 }
 
 void json_memory_init(void)
@@ -70,7 +70,7 @@ static void end_parse(bool is_abandoned)
 
         parse.blocks = block->older;
         if (is_abandoned || block->is_unused)
-            wipe_and_free(block);
+            free_json_block(block);
     }
 }
 

@@ -12,5 +12,5 @@ const char *__tsan_default_suppressions(void)
 {
     return "race_top:^json_incref$\n"
            "race_top:^json_decref$\n"
-           "race:^wipe_and_free$\n";
+           "race:^free_json_block$\n";
 }
