@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -36,24 +37,31 @@ static bool open_partial(const char *path, bool exists, struct destination *out,
 }
 
 /* The file behind such a name is the shell's to empty, or to add to. */
-static bool names_descriptor(struct slice path)
+static bool names_descriptor(struct slice path, uint64_t *number)
 {
-    return slice_equal(path, S("/dev/stdout")) || slice_equal(path, S("/dev/stderr")) ||
-           slice_starts(path, S("/dev/fd/")) || slice_starts(path, S("/proc/self/fd/"));
+    *number = slice_is(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO;
+    if (slice_take_prefix(&path, S("/dev/fd/")) || slice_take_prefix(&path, S("/proc/self/fd/")))
+        return slice_to_u64(path, INT_MAX, number);
+    return slice_is(path, "/dev/stdout") || slice_is(path, "/dev/stderr");
 }
 
 bool destination_open(const char *path, struct destination *out, struct err *err)
 {
     struct stat status;
+    uint64_t number = 0;
 
     *out = DESTINATION_NONE;
     if (!path || strcmp(path, "-") == 0)
         return true;
+    if (names_descriptor(slice_of(path), &number)) {
+        out->fd = fcntl((int)number, F_DUPFD_CLOEXEC, 0);
+        return out->fd >= 0 || fail_errno(err, "cannot write %s", path);
+    }
 
     bool exists = stat(path, &status) == 0;
-    if ((!exists || S_ISREG(status.st_mode)) && !names_descriptor(slice_of(path)))
+    if (!exists || S_ISREG(status.st_mode))
         return open_partial(path, exists, out, err);
-    out->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+    out->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     return out->fd >= 0 || fail_errno(err, "cannot write %s", path);
 }
 

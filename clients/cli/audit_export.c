@@ -88,7 +88,7 @@ static bool handle_export(struct call *call, struct err *err)
     if (!call_flag(call, "format") && names_csv(slice_of(path)) &&
         !member_set(query, "format", json_string("csv"), err))
         return false;
-    if (!daemon_connect(&api, err) || !destination_open(path, &destination, err) ||
+    if (!destination_open(path, &destination, err) || !daemon_connect(&api, err) ||
         !copy_pages(&api, query, &destination, &done, err) ||
         !destination_finish(&destination, err)) {
         call->exit_status = EXIT_FAILURE;

@@ -265,10 +265,11 @@ def test_the_key_may_be_hex_or_json_and_the_export_a_pipe(log):
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
 def test_a_file_that_the_shell_adds_to_keeps_what_it_had(log, name):
     path = log.locum.work / "all.csv"
-    path.write_bytes(b"earlier\n")
-    with path.open("ab") as file:
+    with path.open("wb", buffering=0) as file:
+        file.write(b"earlier\n")
         log.locum.cli("audit", "export", "--format", "csv", "--output", name, stdout=file)
-    assert path.read_bytes() == b"earlier\n" + log.export("--format", "csv")
+        file.write(b"later\n")
+    assert path.read_bytes() == b"earlier\n" + log.export("--format", "csv") + b"later\n"
 
 
 def test_what_cannot_be_checked_says_why(log):
