@@ -90,13 +90,21 @@ bool question_read(struct question *question, struct err *err)
     return true;
 }
 
+/* A few readings of a body cost no more than relaying it. */
+static size_t extra_reading(const struct findings *findings)
+{
+    size_t ordinary = 4 * findings->content.body.len;
+
+    return findings->json.work - size_min(findings->json.work, ordinary);
+}
+
 void question_end(struct question *question)
 {
     size_t work = question->path_work;
 
     path_readings_free(&question->path);
     if (question->notes) {
-        work += question->notes->findings.work;
+        work += question->notes->findings.work + extra_reading(&question->notes->findings);
         findings_free(&question->notes->findings);
     }
     if (question->request->work)

@@ -48,6 +48,7 @@ void spend_and_connect(struct exchange *exchange, const struct policy *policy,
 {
     json_t *claim = make_claim(exchange, policy, request);
 
+    fairness_pay_for_work(exchange);
     if (!claim) {
         exchange_fail_for_memory(exchange);
     } else if (json_is_null(claim)) {

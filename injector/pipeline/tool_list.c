@@ -10,6 +10,7 @@ struct tool_list {
     struct policy policy;
     struct tool_filter filter;
     struct exchange *exchange;
+    struct err failure; /* has a kind once some tool could not be judged */
     void (*emit)(void *context, struct slice bytes);
 };
 
@@ -64,7 +65,7 @@ void tool_list_free(struct tool_list **list)
 /* The decision itself is asked, so the list cannot disagree with what a call would get. */
 static bool could_call(void *context, struct slice name)
 {
-    const struct tool_list *list = context;
+    struct tool_list *list = context;
     OWNED(buf_free) struct buf body = BUF(4 * KIB);
     struct policy_request call = list->call;
     struct decision decision;
@@ -75,9 +76,14 @@ static bool could_call(void *context, struct slice name)
     buf_add(&body, S("}}"));
     call.body = buf_slice(&body);
 
-    bool could = buf_ok(&body) && fairness_may_decide(list->exchange, &err) &&
-                 policy_decide(&list->policy, &call, &decision, &err);
+    if (list->failure.kind || !fairness_may_decide(list->exchange, &list->failure))
+        return false;
+
+    bool could =
+        buf_ok(&body) ? policy_decide(&list->policy, &call, &decision, &err) : fail_memory(&err);
     fairness_pay_for_work(list->exchange);
+    if (!could && err.kind == &ERR_INTERNAL)
+        list->failure = err;
     return could;
 }
 
@@ -85,7 +91,8 @@ static void pass_on(void *context, struct slice bytes)
 {
     struct tool_list *list = context;
 
-    list->emit(list->exchange, bytes);
+    if (!list->failure.kind)
+        list->emit(list->exchange, bytes);
 }
 
 static bool has_type(const struct head *response, struct slice wanted)
@@ -135,6 +142,10 @@ void tool_list_finish(struct tool_list *list)
 
 bool tool_list_check(const struct tool_list *list, struct err *err)
 {
+    if (list->failure.kind) {
+        *err = list->failure;
+        return false;
+    }
     return tool_filter_ok(&list->filter) ||
            fail(err, &ERR_UPSTREAM_PROTOCOL, "a message of the MCP server is longer than %zu bytes",
                 TOOL_FILTER_MESSAGE_MAX_LEN);

@@ -1,12 +1,13 @@
 """A token's share of the injector: each edge, and that another token is served meanwhile."""
 
 import contextlib
+import json
 import select
 import signal
 import socket
 
 import pytest
-from harness import INSTRUMENTED, TIMEOUT, wait_until
+from harness import INSTRUMENTED, TIMEOUT, Truncated, wait_until
 from harness.client import bearer
 from harness.daemon import Token
 from harness.leaks import fresh_secret
@@ -14,6 +15,7 @@ from harness.wire import format_head
 
 JSON = [("Content-Type", "application/json")]
 MIB = 1 << 20
+needs_speed = pytest.mark.skipif(INSTRUMENTED, reason="this build decides too slowly to be paced")
 
 
 class World:
@@ -61,7 +63,7 @@ def flood(client, requests):
     return answers
 
 
-@pytest.mark.skipif(INSTRUMENTED, reason="such a build decides more slowly than the limit allows")
+@needs_speed
 def test_costly_rules_of_a_child_cannot_hold_a_thread(locum):
     world = World(locum, threads=1)
     rules = [f"api.test/{'*a' * 200}{number}" for number in range(64)]
@@ -74,6 +76,19 @@ def test_costly_rules_of_a_child_cannot_hold_a_thread(locum):
     assert world.get(world.modest).status == 200
     wait_until(lambda: world.get(world.greedy).status == 200, "the family to be served again")
     assert "rate_limited" in {event.get("code") for event in locum.audit(token_id=costly.id)}
+
+
+@needs_speed
+def test_a_list_of_tools_that_is_too_costly_to_judge_never_looks_whole(locum):
+    world = World(locum)
+    listing = {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "get"}] * 200}}
+    world.api.handle(lambda exchange: exchange.respond(json.dumps(listing).encode(), 200, JSON))
+    rules = [f"api.test/{'*a' * 200}{number}" for number in range(10)]
+    token = locum.issue("api", allow=[*rules, "api.test/*/mcp mcp.tool=get"])
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).encode()
+    assert locum.client(token).request("POST", "/b/mcp", JSON, request).json() == listing
+    with pytest.raises(Truncated):
+        locum.client(token).request("POST", f"/{'a' * 1000}/mcp", JSON, request)
 
 
 def test_connections_of_a_family_are_counted_together(locum):
