@@ -1,6 +1,7 @@
 #include "injector/net/authority.h"
 
 #include <pthread.h>
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -17,7 +18,7 @@
 
 struct leaf {
     struct list by_use;
-    SSL_CTX *context; /* its certificate, and the keys of its tickets */
+    struct tls_guise guise; /* owns the certificate, and borrows the key */
     int64_t made_ms;
     char host[HOST_SIZE];
 };
@@ -28,6 +29,7 @@ struct authority {
     EVP_PKEY *intermediate_key;
     int64_t not_before_ms, not_after_ms;
     EVP_PKEY *leaf_key; /* one for all hosts, since they share a process anyway */
+    SSL_CTX *context;   /* with the keys of the tickets, which end with the intermediate */
     struct map leaves;
     struct list by_use; /* least recent first */
 };
@@ -37,7 +39,7 @@ static void free_leaf(void *value)
     struct leaf *leaf = value;
 
     list_remove(&leaf->by_use);
-    SSL_CTX_free(leaf->context);
+    X509_free(leaf->guise.leaf);
     free(leaf);
 }
 
@@ -63,6 +65,7 @@ bool authority_make(struct authority **out, struct err *err)
 static void forget_intermediate(struct authority *authority)
 {
     map_free(&authority->leaves, free_leaf);
+    SSL_CTX_free(authority->context);
     X509_free(authority->intermediate);
     EVP_PKEY_free(authority->intermediate_key);
 }
@@ -86,15 +89,21 @@ bool authority_set_intermediate(struct authority *authority, X509 *certificate, 
     if (!cert_dates(certificate, &not_before_ms, &not_after_ms) ||
         !X509_check_private_key(certificate, key))
         return fail(err, &ERR_INTERNAL, "the intermediate certificate does not fit its key");
-    if (!X509_up_ref(certificate))
+
+    SSL_CTX *context = tls_context_for_agents(certificate);
+    if (!context || !X509_up_ref(certificate)) {
+        SSL_CTX_free(context);
         return fail_memory(err);
+    }
     if (!EVP_PKEY_up_ref(key)) {
+        SSL_CTX_free(context);
         X509_free(certificate);
         return fail_memory(err);
     }
 
     pthread_mutex_lock(&authority->lock);
     forget_intermediate(authority);
+    authority->context = context;
     authority->intermediate = certificate;
     authority->intermediate_key = key;
     authority->not_before_ms = not_before_ms;
@@ -120,8 +129,8 @@ int64_t authority_expiry(struct authority *authority)
     return not_after_ms;
 }
 
-static bool make_context(const struct authority *authority, const char *host, int64_t now_ms,
-                         SSL_CTX **out, struct err *err)
+static struct leaf *add_leaf(struct authority *authority, const char *host, int64_t now_ms,
+                             struct err *err)
 {
     const struct cert_request request = {
         .role = CERT_LEAF,
@@ -135,17 +144,6 @@ static bool make_context(const struct authority *authority, const char *host, in
     OWNED(cert_free) X509 *certificate = NULL;
 
     if (!cert_make(&request, &certificate, err))
-        return false;
-    *out = tls_context_for_agents(certificate, authority->leaf_key, authority->intermediate);
-    return *out || fail_memory(err);
-}
-
-static struct leaf *add_leaf(struct authority *authority, const char *host, int64_t now_ms,
-                             struct err *err)
-{
-    SSL_CTX *context = NULL;
-
-    if (!make_context(authority, host, now_ms, &context, err))
         return NULL;
     if (authority->leaves.count == MAX_LEAVES)
         drop_leaf(authority, CONTAINER_OF(authority->by_use.next, struct leaf, by_use));
@@ -153,12 +151,13 @@ static struct leaf *add_leaf(struct authority *authority, const char *host, int6
     struct leaf *leaf = calloc(1, sizeof(*leaf));
     if (!leaf || !slice_to_string(slice_of(host), leaf->host, sizeof(leaf->host)) ||
         !map_add(&authority->leaves, slice_of(host), leaf)) {
-        SSL_CTX_free(context);
         free(leaf);
         err_set(err, &ERR_INTERNAL, "out of memory");
         return NULL;
     }
-    leaf->context = context;
+    leaf->guise = (struct tls_guise){ .leaf = certificate, .key = authority->leaf_key };
+    certificate = NULL;
+    randombytes_buf(leaf->guise.id, sizeof(leaf->guise.id));
     leaf->made_ms = now_ms;
     list_init(&leaf->by_use);
     return leaf;
@@ -181,7 +180,7 @@ static bool pose(struct authority *authority, const char *host, int64_t now_ms, 
     list_remove(&leaf->by_use);
     list_append(&authority->by_use, &leaf->by_use);
 
-    *out = tls_for_agent(leaf->context);
+    *out = tls_for_agent(authority->context, &leaf->guise);
     return *out || fail_memory(err);
 }
 

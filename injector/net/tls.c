@@ -81,13 +81,15 @@ static SSL_CTX *make_server_context(const char *protocols)
     return context;
 }
 
-SSL_CTX *tls_context_for_agents(X509 *leaf, EVP_PKEY *key, X509 *intermediate)
+SSL_CTX *tls_context_for_agents(X509 *intermediate)
 {
     SSL_CTX *context = make_server_context(OFFER_BOTH);
 
-    if (context && SSL_CTX_use_cert_and_key(context, leaf, key, NULL, 1) &&
-        SSL_CTX_add1_chain_cert(context, intermediate))
-        return context;
+    if (context && X509_up_ref(intermediate)) {
+        if (SSL_CTX_add_extra_chain_cert(context, intermediate))
+            return context;
+        X509_free(intermediate);
+    }
     ERR_clear_error();
     SSL_CTX_free(context);
     return NULL;
@@ -174,7 +176,7 @@ void tls_free(struct tls *tls)
     *tls = (struct tls){ 0 };
 }
 
-SSL *tls_for_agent(SSL_CTX *context)
+static SSL *make_server(SSL_CTX *context)
 {
     SSL *ssl = SSL_new(context);
     if (ssl)
@@ -182,9 +184,21 @@ SSL *tls_for_agent(SSL_CTX *context)
     return ssl;
 }
 
+SSL *tls_for_agent(SSL_CTX *context, const struct tls_guise *guise)
+{
+    SSL *ssl = make_server(context);
+
+    if (ssl && SSL_use_cert_and_key(ssl, guise->leaf, guise->key, NULL, 1) &&
+        SSL_set_session_id_context(ssl, guise->id, sizeof(guise->id)))
+        return ssl;
+    ERR_clear_error();
+    SSL_free(ssl);
+    return NULL;
+}
+
 SSL *tls_for_port(const struct tls *tls)
 {
-    return tls_for_agent(tls->of_port);
+    return make_server(tls->of_port);
 }
 
 static bool expect_host(SSL *ssl, const char *host)

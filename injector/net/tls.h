@@ -21,12 +21,19 @@ MUST_USE bool tls_equip_port(struct tls *tls, const struct tls_files *files, str
 
 void tls_free(struct tls *tls);
 
-/* For posing as leaf's host. It seals its tickets with keys of its own, so no other takes them.
- * Takes references of its own. Caller owns it; NULL without memory. */
-MUST_USE SSL_CTX *tls_context_for_agents(X509 *leaf, EVP_PKEY *key, X509 *intermediate);
+/* What an agent is shown for one host. */
+struct tls_guise {
+    X509 *leaf;
+    EVP_PKEY *key;
+    uint8_t id[SSL_MAX_SID_CTX_LENGTH]; /* a ticket is good only under the id that gave it */
+};
+
+/* For every leaf of this issuer, since a context is several times a leaf's size.
+ * Takes a reference of its own. Caller owns it; NULL without memory. */
+MUST_USE SSL_CTX *tls_context_for_agents(X509 *intermediate);
 
 /* Caller owns each; NULL without memory. */
-MUST_USE SSL *tls_for_agent(SSL_CTX *context);
+MUST_USE SSL *tls_for_agent(SSL_CTX *context, const struct tls_guise *guise);
 MUST_USE SSL *tls_for_port(const struct tls *tls);
 MUST_USE SSL *tls_for_upstream(const struct tls *tls, const char *host, bool offers_h2);
 

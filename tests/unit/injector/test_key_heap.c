@@ -13,25 +13,25 @@ struct pair {
     SSL *client, *server;
 };
 
-static SSL_CTX *make_server(const struct tls *trusting)
+static SSL_CTX *make_server(const struct tls *trusting, struct tls_guise *guise)
 {
-    OWNED(cert_key_free) EVP_PKEY *key = NULL;
-    OWNED(cert_free) X509 *root = NULL, *leaf = NULL;
+    OWNED(cert_free) X509 *root = NULL;
     int64_t from = clock_wall_ms() - HOUR_MS, until = from + DAY_MS;
     struct err err;
 
-    assert_true(cert_key_generate(&key, &err));
+    assert_true(cert_key_generate(&guise->key, &err));
+    EVP_PKEY *key = guise->key;
     assert_true(cert_make(&(struct cert_request){ CERT_ROOT, "root", key, NULL, NULL, from, until },
                           &root, &err));
     assert_true(cert_make(&(struct cert_request){ CERT_LEAF, HOST, key, root, key, from, until },
-                          &leaf, &err));
+                          &guise->leaf, &err));
     assert_true(X509_STORE_add_cert(SSL_CTX_get_cert_store(trusting->to_upstreams), root));
-    return tls_context_for_agents(leaf, key, root);
+    return tls_context_for_agents(root);
 }
 
-static struct pair shake_hands(const struct tls *tls, SSL_CTX *server, int version)
+static struct pair shake_hands(const struct tls *tls, SSL *server, int version)
 {
-    struct pair pair = { tls_for_upstream(tls, HOST, false), tls_for_agent(server) };
+    struct pair pair = { tls_for_upstream(tls, HOST, false), server };
     BIO *near = NULL, *far = NULL;
     char byte = 0;
 
@@ -60,18 +60,20 @@ static void open_connections_take_none_of_it(void **state)
 {
     struct pair pairs[6];
     struct tls tls = { 0 };
+    struct tls_guise guise = { 0 };
     struct err err;
     size_t used = 0;
 
     (void)state;
     assert_int_not_equal(CRYPTO_secure_malloc_init(256 * KIB, 32), 0);
     assert_true(tls_init(&tls, &(struct egress){ 0 }, &err));
-    SSL_CTX *server = make_server(&tls);
+    SSL_CTX *server = make_server(&tls, &guise);
 
     for (size_t i = 0; i < COUNT(pairs); i++) {
         if (i == 2) /* by now OpenSSL has made what it keeps for itself */
             used = CRYPTO_secure_used();
-        pairs[i] = shake_hands(&tls, server, i % 2 ? TLS1_2_VERSION : TLS1_3_VERSION);
+        pairs[i] = shake_hands(&tls, tls_for_agent(server, &guise),
+                               i % 2 ? TLS1_2_VERSION : TLS1_3_VERSION);
     }
     assert_int_equal(CRYPTO_secure_used(), used);
 
@@ -80,6 +82,8 @@ static void open_connections_take_none_of_it(void **state)
         SSL_free(pairs[i].server);
     }
     SSL_CTX_free(server);
+    X509_free(guise.leaf);
+    EVP_PKEY_free(guise.key);
     tls_free(&tls);
 }
 
