@@ -24,7 +24,7 @@ bool condvar_wait(struct condvar *condvar, int64_t deadline_ms)
     if (left_ms <= 0)
         return false;
     /* Short waits, since CLOCK_MONOTONIC stands still while the machine sleeps. */
-    struct timespec until = clock_monotonic_after(left_ms < SECOND_MS ? left_ms : SECOND_MS);
+    struct timespec until = clock_monotonic_after(int64_min(left_ms, SECOND_MS));
     pthread_cond_clockwait(&condvar->changed, &condvar->mutex, CLOCK_MONOTONIC, &until);
     return true;
 }

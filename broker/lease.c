@@ -290,7 +290,7 @@ bool lease_renew(struct lease *lease, const struct roll_report *report, json_t *
                                .is_own = !report->enrolment,
                                .is_on_roll = report->enrolment || lease->own_is_on_roll };
     int64_t hold_ms = report->may_wait ? lease->length_ms / 5 : 0;
-    int64_t deadline = clock_steady_ms() + (hold_ms < SECOND_MS ? hold_ms : SECOND_MS);
+    int64_t deadline = clock_steady_ms() + int64_min(hold_ms, SECOND_MS);
 
     *out = NULL;
     if (!take_report(&renewal, err) || !sign_roll(&renewal, err) ||
@@ -378,7 +378,7 @@ static int64_t read_lag(struct lease *lease)
     if (store_read(lease->store, &txn, &err) && store_injectors_lag(txn, &lag_ms, &err))
         return lag_ms;
     warden_view(lease->warden, &view);
-    return view.longest_ms > lease->length_ms ? view.longest_ms : lease->length_ms;
+    return int64_max(view.longest_ms, lease->length_ms);
 }
 
 void lease_settle(struct lease *lease, int64_t counter)

@@ -5,7 +5,7 @@ bool allowance_take(struct allowance *allowance, struct pace pace, int64_t now_m
     int64_t seen_ms = atomic_load(&allowance->full_at_ms), next_ms = 0;
 
     do {
-        next_ms = (seen_ms > now_ms ? seen_ms : now_ms) + pace.interval_ms;
+        next_ms = int64_max(seen_ms, now_ms) + pace.interval_ms;
         if (next_ms - now_ms > pace.burst * pace.interval_ms)
             return false;
     } while (!atomic_compare_exchange_weak(&allowance->full_at_ms, &seen_ms, next_ms));
@@ -17,7 +17,7 @@ void allowance_charge(struct allowance *allowance, struct pace pace, int64_t cou
     int64_t seen_ms = atomic_load(&allowance->full_at_ms), next_ms = 0;
 
     do {
-        next_ms = (seen_ms > now_ms ? seen_ms : now_ms) + count * pace.interval_ms;
+        next_ms = int64_max(seen_ms, now_ms) + count * pace.interval_ms;
     } while (!atomic_compare_exchange_weak(&allowance->full_at_ms, &seen_ms, next_ms));
 }
 

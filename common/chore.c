@@ -16,7 +16,7 @@ static bool stops_within(const struct chore *chore, int64_t wait_ms)
 
     /* Short waits, since poll does not count the time that a machine sleeps. */
     do {
-        if (poll(&stop, 1, (int)(wait_ms < SECOND_MS ? wait_ms : SECOND_MS)) > 0)
+        if (poll(&stop, 1, (int)int64_min(wait_ms, SECOND_MS)) > 0)
             return true;
         wait_ms = until_ms - clock_steady_ms();
     } while (wait_ms > 0);

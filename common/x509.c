@@ -77,8 +77,8 @@ static bool set_dates(X509 *cert, const struct cert_request *request, struct err
 
     if (request->issuer && !cert_dates(request->issuer, &earliest, &latest))
         return fail_openssl(err, &ERR_INTERNAL, "cannot read the issuer's dates");
-    start = start > earliest ? start : earliest;
-    end = end < latest ? end : latest;
+    start = int64_max(start, earliest);
+    end = int64_min(end, latest);
     if (start >= end) {
         err_set(err, &ERR_INTERNAL, "the issuing certificate is not valid at this time");
         return fail_hint(err, "Check this machine's clock.");

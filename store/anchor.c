@@ -6,6 +6,12 @@
 #define CARRIED_MAX_SIZE (256 * MIB)
 #define PURPOSE "audit anchor"
 
+const char *const DEFINING_EVENTS[] = {
+    "secret.added",    "secret.rotated",   "secret.logged_in", "secret.removed",
+    "scope.added",     "scope.edited",     "scope.removed",    "identity.added",
+    "identity.edited", "identity.rotated", "identity.removed", NULL,
+};
+
 static bool read_carried(struct slice text, json_t **out, struct err *err)
 {
     return json_try_parse(text, JSON_ALLOW_NUL, out, NULL, err) && (*out || fail_memory(err));

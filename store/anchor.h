@@ -4,6 +4,9 @@
 #include "common/json.h"
 #include "store/store.h"
 
+/* The types of the events that an anchor may carry. NULL ends it. */
+extern const char *const DEFINING_EVENTS[];
+
 /* Zeroed, nothing was pruned. */
 struct audit_anchor {
     int64_t seq; /* of the last event pruned */

@@ -20,7 +20,7 @@ bool changes_note(struct store_txn *txn, const char *id, bool ended, struct err 
 
 bool changes_reset(struct store_txn *txn, int64_t at_least, struct err *err)
 {
-    return set_counter(txn, (at_least > txn->counter ? at_least : txn->counter) + 1, err) &&
+    return set_counter(txn, int64_max(at_least, txn->counter) + 1, err) &&
            db_run(txn->db, "DELETE FROM changes", DB_NO_ARGS, err);
 }
 

@@ -26,15 +26,11 @@ static void batch_free(struct batch *batch)
 
 static bool changes_a_definition(const struct event *event)
 {
-    static const char *const types[] = {
-        "\"secret.added\"",     "\"secret.rotated\"",   "\"secret.removed\"",
-        "\"scope.added\"",      "\"scope.edited\"",     "\"scope.removed\"",
-        "\"identity.added\"",   "\"identity.edited\"",  "\"identity.rotated\"",
-        "\"identity.removed\"", "\"secret.logged_in\"",
-    };
+    struct slice quoted = event->fields[AUDIT_TYPE];
+    struct slice type = slice_skip(slice_head(quoted, quoted.len ? quoted.len - 1 : 0), 1);
 
-    for (size_t i = 0; i < COUNT(types); i++) {
-        if (slice_is(event->fields[AUDIT_TYPE], types[i]))
+    for (const char *const *defining = DEFINING_EVENTS; *defining; defining++) {
+        if (slice_is(type, *defining))
             return true;
     }
     return false;

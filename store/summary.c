@@ -216,8 +216,8 @@ static struct span_times times_of(const struct part *part)
 
     for (size_t i = part->start; i < part->end; i++) {
         int64_t time_ms = time_of(part, i);
-        times.min_ms = time_ms < times.min_ms ? time_ms : times.min_ms;
-        times.max_ms = time_ms > times.max_ms ? time_ms : times.max_ms;
+        times.min_ms = int64_min(time_ms, times.min_ms);
+        times.max_ms = int64_max(time_ms, times.max_ms);
     }
     return times;
 }

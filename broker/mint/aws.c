@@ -221,7 +221,7 @@ static bool take_credentials(const struct secret *secret, const struct fetch_ans
     int64_t most_ms = duration_seconds(secret) * SECOND_MS;
     if (lifetime_ms <= 0)
         return fail(err, &ERR_MINT_FAILED, "STS gave credentials that have expired already");
-    out->expires_at_ms = asked_ms + (lifetime_ms < most_ms ? lifetime_ms : most_ms);
+    out->expires_at_ms = asked_ms + int64_min(lifetime_ms, most_ms);
     out->values = json_pack("{ss% ss% ss%}", "access_key_id", given.access_key_id.ptr,
                             given.access_key_id.len, "secret_access_key",
                             given.secret_access_key.ptr, given.secret_access_key.len,

@@ -14,11 +14,6 @@
 #define MAX_RETRY_AFTER_MS (15 * MINUTE_MS)
 #define MAX_REMINT_GAP_MS HOUR_MS
 
-static int64_t greatest(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* 0, then first, twice that, and so on. */
 static int64_t doubling(int64_t count, int64_t first_ms, int64_t max_ms)
 {
@@ -108,7 +103,7 @@ bool failure_is_backing_off(const json_t *failure, int64_t now_ms)
 void failure_describe(const json_t *failure, int64_t now_ms, struct err *err)
 {
     const struct err_kind *kind = mint_error_named(json_slice(json_object_get(failure, "code")));
-    int64_t wait_ms = greatest(document_int(failure, "retry_at_ms") - now_ms, 1);
+    int64_t wait_ms = int64_max(document_int(failure, "retry_at_ms") - now_ms, 1);
 
     err_set(err, kind ? kind : &ERR_MINT_FAILED, "%s", document_string(failure, "detail"));
     err_set_hint(err, "%s", document_string(failure, "hint"));
@@ -152,9 +147,9 @@ json_t *record_with_failure(const json_t *record, const json_t *row, enum mint_c
 {
     const json_t *values = json_object_get(record, "values");
     int64_t count = document_int(record_failure(record, row), "count") + 1;
-    int64_t wait_ms =
-        greatest(doubling(count, SECOND_MS, is_lasting ? MAX_LASTING_BACK_OFF_MS : MAX_BACK_OFF_MS),
-                 int64_min(why->retry_after_seconds * SECOND_MS, MAX_RETRY_AFTER_MS));
+    int64_t wait_ms = int64_max(
+        doubling(count, SECOND_MS, is_lasting ? MAX_LASTING_BACK_OFF_MS : MAX_BACK_OFF_MS),
+        int64_min(why->retry_after_seconds * SECOND_MS, MAX_RETRY_AFTER_MS));
     /* A value outlasts its issuer's bad hour, unless both the upstream and the issuer disown it. */
     bool keeps_value = is_current(record, row) && !(cause == MINT_REJECTED && is_lasting);
 
@@ -178,8 +173,8 @@ json_t *record_with_failure(const json_t *record, const json_t *row, enum mint_c
 
 bool record_is_obsolete(const json_t *record, int64_t now_ms)
 {
-    return now_ms - DAY_MS > greatest(document_int(newest_value(record), "expires_at_ms"),
-                                      document_int(json_object_get(record, "failure"), "at_ms"));
+    return now_ms - DAY_MS > int64_max(document_int(newest_value(record), "expires_at_ms"),
+                                       document_int(json_object_get(record, "failure"), "at_ms"));
 }
 
 /* Showing it. */
@@ -194,8 +189,8 @@ static json_t *terms_of_use(const json_t *record, const json_t *value, const cha
         "id", json_object_get(value, "id"),
         "narrowing", narrowing,
         "until_ms", (json_int_t)usable_until(value),
-        "renew_at_ms", (json_int_t)greatest(renew_at(value), retry_at_ms),
-        "rejectable_from_ms", (json_int_t)greatest(rejectable_from(record), retry_at_ms));
+        "renew_at_ms", (json_int_t)int64_max(renew_at(value), retry_at_ms),
+        "rejectable_from_ms", (json_int_t)int64_max(rejectable_from(record), retry_at_ms));
     /* clang-format on */
 }
 

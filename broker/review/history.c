@@ -4,6 +4,7 @@
 
 #include "broker/document.h"
 #include "common/id.h"
+#include "store/anchor.h"
 
 #define GRANT_KEY_SIZE (2 * ID_SIZE)
 
@@ -258,11 +259,7 @@ bool history_replay(const struct period *period, const json_t *carried, struct h
     OWNED(json_release) json_t *scope_ids = json_object();
     OWNED(json_release) json_t *held = json_object();
     struct replay replay = { period, out, secret_ids, scope_ids, held };
-    const struct audit_query changes = {
-        .types = KEYS("secret.added", "secret.rotated", "secret.logged_in", "secret.removed",
-                      "scope.added", "scope.edited", "scope.removed", "identity.added",
-                      "identity.edited", "identity.rotated", "identity.removed"),
-    };
+    const struct audit_query changes = { .types = DEFINING_EVENTS };
 
     if (!secret_ids || !scope_ids || !held)
         return fail_memory(err);

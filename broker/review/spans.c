@@ -51,7 +51,7 @@ bool spans_end(struct spans *spans, const char *key, int64_t time_ms, const stru
     if (!span)
         return true;
     if (time_ms < span->until_ms) /* and the clock may have been set back */
-        span->until_ms = time_ms > span->from_ms ? time_ms : span->from_ms;
+        span->until_ms = int64_max(time_ms, span->from_ms);
     return period_overlaps(period, span->from_ms, span->until_ms) ||
            forget(spans, slice_of(key), span, err);
 }

@@ -39,8 +39,8 @@ static int64_t retry_delay_ms(int64_t attempts, int64_t asked_ms)
 {
     int64_t delay_ms = SECOND_MS << (attempts - 1);
 
-    delay_ms = asked_ms > delay_ms ? asked_ms : delay_ms;
-    return delay_ms < MAX_DELAY_MS ? delay_ms : MAX_DELAY_MS;
+    delay_ms = int64_max(asked_ms, delay_ms);
+    return int64_min(delay_ms, MAX_DELAY_MS);
 }
 
 static bool give_up(struct store_txn *txn, const char *webhook,
@@ -121,7 +121,7 @@ static bool step(struct courier *courier, int64_t *wait_ms, struct err *err)
 static void rest(struct courier *courier, int64_t wait_ms)
 {
     struct couriers *all = courier->all;
-    struct timespec until = clock_monotonic_after(wait_ms < MAX_WAIT_MS ? wait_ms : MAX_WAIT_MS);
+    struct timespec until = clock_monotonic_after(int64_min(wait_ms, MAX_WAIT_MS));
 
     pthread_mutex_lock(&all->mutex);
     while (!courier->woken && !atomic_load(&all->stopping) &&

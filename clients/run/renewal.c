@@ -20,7 +20,7 @@ static bool wait_for(struct renewal *renewal, int64_t ms)
     struct pollfd wake = { .fd = renewal->wake[0], .events = POLLIN };
 
     while (!renewal->stopping && clock_steady_ms() < steady_end && clock_wall_ms() < wall_end)
-        poll(&wake, 1, (int)(ms < TICK_MS ? ms : TICK_MS));
+        poll(&wake, 1, (int)int64_min(ms, TICK_MS));
     return !renewal->stopping;
 }
 

@@ -42,9 +42,8 @@ static void send_queued(struct task *task)
 
     json_t *claims = json_array();
     for (size_t i = 0; i < MAX_CLAIMS_IN_CALL && !list_is_empty(&spender->queued); i++) {
-        struct spend *spend = CONTAINER_OF(spender->queued.next, struct spend, link);
+        struct spend *spend = CONTAINER_OF(list_take_first(&spender->queued), struct spend, link);
 
-        list_remove(&spend->link);
         list_append(&spender->sent, &spend->link);
         json_append(&claims, spend->claim);
         spend->claim = NULL;

@@ -55,8 +55,7 @@ static void run_round(struct loop *loop)
     list_init(&round);
     list_move_all(&loop->tasks, &round);
     while (!list_is_empty(&round)) {
-        struct task *task = CONTAINER_OF(round.next, struct task, link);
-        list_remove(&task->link);
+        struct task *task = CONTAINER_OF(list_take_first(&round), struct task, link);
         task->run(task);
     }
 }
@@ -119,8 +118,7 @@ static void tick_all(struct loop *loop)
     list_init(&waiting);
     list_move_all(&loop->tickers, &waiting);
     while (!list_is_empty(&waiting)) {
-        struct ticker *ticker = CONTAINER_OF(waiting.next, struct ticker, link);
-        list_remove(&ticker->link);
+        struct ticker *ticker = CONTAINER_OF(list_take_first(&waiting), struct ticker, link);
         list_append(&loop->tickers, &ticker->link);
         ticker->tick(ticker);
     }

@@ -197,8 +197,7 @@ static void watch(struct init *init)
             continue;
         }
         /* Never for long: poll does not count the time that the machine sleeps. */
-        if ((poll(fds, COUNT(fds), (int)(left < MINUTE_MS ? left : MINUTE_MS)) < 0 &&
-             errno != EINTR) ||
+        if ((poll(fds, COUNT(fds), (int)int64_min(left, MINUTE_MS)) < 0 && errno != EINTR) ||
             (fds[0].revents && !obey(init)) || (fds[1].revents && !reap(init)))
             return;
     }
