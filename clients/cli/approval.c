@@ -254,7 +254,7 @@ static bool keep_watching(struct watch *watch, struct err *err)
         clock_sleep_ms(WATCH_INTERVAL_MS);
         bool ok = look(watch, err);
 
-        if (!ok && !api_failure_may_pass(err))
+        if (!ok && (!api_failure_may_pass(err) || !output_flush(err)))
             return false;
         if (!ok && was_reachable)
             print_warning("%s; still watching", err->message);

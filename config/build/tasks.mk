@@ -53,18 +53,18 @@ MANDIR = $(DESTDIR)$(PREFIX)/share/man/man1
 COMPLETION_bash = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/locum
 COMPLETION_zsh = $(DESTDIR)$(PREFIX)/share/zsh/site-functions/_locum
 COMPLETION_fish = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d/locum.fish
-DOCS = LICENSE $(wildcard README.md config/config.example.json)
-MANUAL = $(wildcard docs/*.md docs/*.json docs/*.png)
+# With the files that the manual links to, each in its folder.
+DOCS = LICENSE $(wildcard README.md docs/*.md docs/*.json docs/*.png config/config.example.json \
+	config/presets/*.json config/prometheus/*.yml)
 
 # Not `install -d`, which would change the mode of a folder that other packages share.
 install_completion = umask 022 && mkdir -p "$$(dirname "$(COMPLETION_$(1))")" && \
 	$(OUT)/bin/locum completion $(1) >"$(COMPLETION_$(1))"
 
 install: all ## Install under PREFIX (/usr/local), inside DESTDIR if set
-	install -d "$(BINDIR)" "$(DOCDIR)/docs"
+	install -d "$(BINDIR)"
 	install -m 755 $(PROGRAMS) "$(BINDIR)"
-	install -m 644 $(DOCS) "$(DOCDIR)"
-	install -m 644 $(MANUAL) "$(DOCDIR)/docs"
+	@umask 022 && for file in $(DOCS); do install -D -m 644 $$file "$(DOCDIR)/$$file" || exit; done
 	umask 022 && mkdir -p "$(MANDIR)" && $(OUT)/bin/locum manual "$(MANDIR)"
 	$(call install_completion,bash)
 	$(call install_completion,zsh)

@@ -299,7 +299,7 @@ bool canary_pass_end(struct exchange *exchange, const struct ending *ending)
 bool canary_watch(struct exchange *exchange, struct err *err)
 {
     /* What a CONNECT names is seen again in the requests inside it. */
-    if (!exchange->pipeline->canaries || slice_is(exchange->request.head->method, "CONNECT"))
+    if (!exchange->pipeline->canaries || exchange->target.way == WAY_CONNECT)
         return true;
 
     struct canary_watch *watch = exchange->canary =

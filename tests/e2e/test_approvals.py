@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -455,6 +456,20 @@ def test_watch_prints_each_once(hasty):
     second = hasty.ask("/held/2")
     assert json.loads(watch.stdout.readline())["id"] == second
     watch.terminate()
+
+
+def test_watch_ends_when_it_cannot_print(hasty):
+    arguments = ["approval", "watch", "--json", "--token", hasty.token.id]
+    hasty.ask("/held/1")
+    pipe = subprocess.PIPE
+    shell = ["sh", "-c", 'trap "" XFSZ; exec "$@" >watched', "sh"]
+    watch = hasty.locum.spawn(*shell, BIN / "locum", *arguments, stdout=pipe, stderr=pipe)
+    watched = hasty.locum.work / "watched"
+    size = wait_until(lambda: watched.exists() and watched.stat().st_size, "the first approval")
+    resource.prlimit(watch.pid, resource.RLIMIT_FSIZE, (size, size))
+    hasty.ask("/held/2")
+    assert watch.wait(timeout=30) == 1
+    assert b"cannot write to standard output" in watch.stderr.read()
 
 
 def test_watch_asks_on_a_terminal(patient):

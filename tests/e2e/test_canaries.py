@@ -121,6 +121,14 @@ def test_one_in_a_body_is_seen_even_if_the_request_is_refused(planted, form, hos
     assert not any(request.complete for request in planted.api.requests)
 
 
+def test_one_in_a_connect_within_a_connect_is_seen(planted):
+    client = planted.locum.client(planted.token)
+    response = client.request("CONNECT", "api.test:443", {"X-Note": planted.value})
+    assert response.status == 400
+    wait_until(lambda: state(planted.locum, planted.token) == "revoked", "the revocation")
+    assert trip_of(planted.locum, planted.token)["seen_in"] == "headers"
+
+
 def test_the_chunk_that_completes_one_never_leaves(planted):
     value = planted.value.encode()
     planted.api.hold()

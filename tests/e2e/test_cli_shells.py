@@ -190,7 +190,12 @@ def test_uninstall_removes_what_install_put_there_and_no_more(locum):
     staged = locum.root / "with space"
     make(locum, "install", staged)
     assert all(path.stat().st_mode & stat.S_IROTH for path in staged.rglob("*"))
-    assert (staged / SHARE / "doc/locum/docs/console.png").exists()  # the README shows it
+    links = [
+        page.parent / link
+        for page in (staged / SHARE / "doc/locum").rglob("*.md")
+        for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
     foreign = staged / SHARE / "man/man1/locum-tenens.1"
     foreign.write_text(".TH LOCUM-TENENS 1\n")
     make(locum, "uninstall", staged)
