@@ -13,7 +13,7 @@ CONCURRENT_UNITS := common/test_chore store/test_group injector/test_spool
 CONCURRENT_TESTS := $(patsubst %,tests/e2e/test_%.py,all_at_once proxy_revocation link_leases)
 
 ifeq ($(VARIANT),thread)
-$(PROGRAMS): $(OUT)/obj/tests/faults/thread_suppressions.o
+$(PROGRAMS) $(UNIT_TESTS): $(OUT)/obj/tests/faults/thread_suppressions.o
 endif
 
 test-threads: ## Run the unit and end-to-end tests under ThreadSanitizer (ARGS=--short)

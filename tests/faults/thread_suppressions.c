@@ -1,4 +1,4 @@
-/* Linked into the programs of the thread build alone. */
+/* Linked into the programs and unit tests of the thread build alone. */
 
 const char *__tsan_default_suppressions(void);
 
