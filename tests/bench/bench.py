@@ -20,7 +20,7 @@ from servers import Servers, versions
 from start_up import measure_start_up
 from tokens import measure_issuance, measure_scale
 
-START_UPS_A_ROUND = 10
+START_UPS_A_REPEAT = 10
 PARTS = [*ROUNDS, "scale", "streams", "idle", "issuance", "start-up", "audit"]
 
 
@@ -66,9 +66,9 @@ def measure(part: str, authority: Authority, options: argparse.Namespace) -> Non
         elif part == "issuance":
             measure_issuance(servers, generator, options.rounds)
         elif part == "start-up":
-            measure_start_up(locum, options.rounds * START_UPS_A_ROUND, options.files)
+            measure_start_up(locum, options.repeats * START_UPS_A_REPEAT, options.files)
         else:
-            measure_audit(locum, options.fill, options.events, options.rounds)
+            measure_audit(locum, options.fill, options.events, options.repeats)
 
 
 def parse_options() -> argparse.Namespace:
@@ -78,8 +78,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--mitmdump", type=Path, required=True, help="mitmproxy's command")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     sizes = {
-        "rounds": (7, "of each measure"),
-        "seconds": (2.0, "in a sample"),
+        "rounds": (21, "of each measure under load"),
+        "seconds": (0.6, "in a sample"),
+        "repeats": (7, "of the start-up and audit measures"),
         "workers": (2, "in each proxy"),
         "tokens": (100_000, "live, for scale"),
         "streams": (10_000, "open at once"),
@@ -103,6 +104,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, {model[1] if model else os.uname().machine}")
     print(versions(options.mitmdump))
     print(f"{options.workers} workers each; {options.rounds} rounds of {options.seconds:g} s")
+    print("Each figure is a median, with its lowest and highest; a ratio has its quartiles.")
     with tempfile.TemporaryDirectory(prefix="locum-bench-") as folder:
         authority = Authority(Path(folder))
         for part in options.only:

@@ -21,6 +21,14 @@ def with_spread(values: list[float], digits: int) -> str:
     return f"{middle:10.{digits}f}  ({low:.{digits}f} to {high:.{digits}f})"
 
 
+def with_quartiles(ratios: list[float]) -> str:
+    """The extremes of many short rounds would show only the machine's noise."""
+    if len(ratios) < 2:
+        return with_spread(ratios, 2)
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    return f"{middle:10.2f}  ({low:.2f} to {high:.2f})"
+
+
 def in_turn(rivals: Sequence[T], rounds: int) -> Iterator[list[T]]:
     """The order for each round, so that none always goes first."""
     for number in range(rounds):
@@ -43,5 +51,5 @@ class Figures:
                 ratio = ""
                 if measure.baseline not in (None, name):
                     pairs = zip(values, rivals[str(measure.baseline)], strict=True)
-                    ratio = with_spread([ours / theirs for ours, theirs in pairs], 2)
+                    ratio = with_quartiles([ours / theirs for ours, theirs in pairs])
                 print(f"  {name:<14}{with_spread(values, measure.digits):<38}{ratio}".rstrip())
