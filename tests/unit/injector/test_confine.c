@@ -347,7 +347,9 @@ static bool connects_under_landlock_alone(void)
 {
     struct err err;
 
-    return !confine_files(CONFINED_INJECTOR, &err) || connects_to_the_admin_socket();
+    if (!confine_files(CONFINED_INJECTOR, &err))
+        _exit(NOT_CONFINED);
+    return connects_to_the_admin_socket();
 }
 
 static void a_new_landlock_closes_sockets_by_itself(void **state)
