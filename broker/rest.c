@@ -6,6 +6,7 @@
 #include "common/clock.h"
 
 #define LOOK_MS 900
+#define BUSY_TRIM_MS (3 * SECOND_MS)
 /* Renewing leases and watching the CA take far less. */
 #define QUIET_CPU_US_PER_MS 3
 
@@ -15,6 +16,15 @@ static int64_t cpu_us(void)
 
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+/* Each thread has a heap of its own, which would stay as large as its largest job made it. */
+static void trim_heaps(struct rest *rest, int64_t now_ms)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    rest->trimmed_at_ms = now_ms;
 }
 
 void rest_if_quiet(struct rest *rest, struct store *store)
@@ -27,9 +37,11 @@ void rest_if_quiet(struct rest *rest, struct store *store)
         rest->looked_at_ms && cpu_us() - rest->cpu_us < elapsed_ms * QUIET_CPU_US_PER_MS;
     if (is_quiet && rest->has_worked) {
         store_shrink(store);
-#ifdef __GLIBC__
-        malloc_trim(0);
-#endif
+        trim_heaps(rest, now_ms);
+    } else if (!is_quiet && now_ms - rest->trimmed_at_ms >= BUSY_TRIM_MS) {
+        trim_heaps(rest, now_ms);
     }
-    *rest = (struct rest){ now_ms, cpu_us(), .has_worked = !is_quiet };
+    rest->looked_at_ms = now_ms;
+    rest->cpu_us = cpu_us();
+    rest->has_worked = !is_quiet;
 }
