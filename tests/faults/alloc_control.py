@@ -25,7 +25,7 @@ class Shared(ctypes.Structure):
 class Control:
     """For one program of a Locum that has not started."""
 
-    def __init__(self, locum: Locum, program: str, each: bool, spared: Iterable[str]) -> None:
+    def __init__(self, locum: Locum, program: str, each: int, spared: Iterable[str]) -> None:
         self.program = program
         self.attempt = 0
         locum.env["ALLOCSAN_OPTIONS"] = str(locum.work)

@@ -23,7 +23,9 @@
 /* A file that both sides map. alloc_control.py has the same layout. */
 struct control {
     atomic_uint armed; /* the number of the attempt; 0 once an allocation has failed */
-    unsigned each;     /* 0: only the first allocation below each chain of Locum's own calls */
+    /* How many allocations with one and the same stack are failed. 0: only the first below each
+     * chain of Locum's own calls. */
+    unsigned each;
     atomic_uint failures;
     char spared[128]; /* libraries whose allocations never fail */
     char owner[64];   /* of the last allocation that failed */
@@ -118,7 +120,7 @@ static struct slot *slot_if_due(uint64_t chain, unsigned attempt)
     struct slot *slot = &control->slots[at];
     if (slot->attempt != attempt)
         *slot = (struct slot){ .chain = chain, .attempt = attempt, .failed = slot->failed };
-    return slot->seen++ == slot->failed && (control->each || !slot->failed) ? slot : NULL;
+    return slot->seen++ == slot->failed && slot->failed < size_max(control->each, 1) ? slot : NULL;
 }
 
 /* Such as "libcurl", from its file's name. */

@@ -190,11 +190,13 @@ class Path:
     status: int = 200  # when nothing fails
     # Whether OpenSSL's allocations fail too. They are thousands, and the same on many paths.
     with_tls: bool = False
+    repeats: int = 1 << 30  # how many allocations with one and the same stack are failed
 
 
 BROKER, INJECTOR = "locum-broker", "locum-injector"
 PATHS = {
-    "broker-add-secret": Path(BROKER, add_secret, 201),
+    # It parses every preset, and to fail each of those allocations would take hours.
+    "broker-add-secret": Path(BROKER, add_secret, 201, repeats=4),
     "broker-issue": Path(BROKER, issue, 201),
     "broker-renew": Path(BROKER, renew),
     "broker-revoke": Path(BROKER, revoke),

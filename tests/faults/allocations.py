@@ -65,7 +65,7 @@ def run(name: str, short: bool) -> Result:
         locum = Locum(Authority(pathlib.Path(folder)))
         try:
             spared = [] if short or path.with_tls else ["libcrypto", "libssl"]
-            control = Control(locum, path.program, not short, spared)
+            control = Control(locum, path.program, 0 if short else path.repeats, spared)
             sweep(path, Setting(locum), control, result)
         except Exception:
             result.breaches.append(traceback.format_exc())
