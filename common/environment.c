@@ -243,6 +243,9 @@ static bool set_git(struct environment *environment, const json_t *token, struct
     /* An empty helper clears the list, or git would save the token. */
     if (!environment_add_git_setting(environment, S("credential.helper"), S(""), err))
         return false;
+    /* Over HTTP/2, libcurl may ask git for more after a large push's end, and git then hangs. */
+    if (!environment_add_git_setting(environment, S("http.version"), S("HTTP/1.1"), err))
+        return false;
     for (size_t i = 0; i < json_array_size(rewrites); i++) {
         const json_t *rewrite = json_array_get(rewrites, i);
         OWNED(buf_free) struct buf key = BUF(VALUE_MAX_LEN);

@@ -42,14 +42,14 @@ def test_a_shell_that_evaluates_it_can_call_by_proxy_and_by_base_url(shared, ope
 
 def test_both_formats_keep_an_odd_path_and_take_nothing_from_the_caller(shared):
     path = '/my certs/it\'s $(touch made) `x` "é"#.pem'
-    options = {"env": {"PRIVATE": "mine", "GIT_CONFIG_COUNT": "3"}}
+    options = {"env": {"PRIVATE": "mine", "GIT_CONFIG_COUNT": "30"}}
     flags = (*ISSUE, "--ca-file", path, "--format")
     docker = env_file(shared.cli(*flags, "docker", **options).stdout)
     script = shared.cli(*flags, "env", **options).stdout
     shell = env_file(shared.run("env", "-i", "/bin/sh", "-ec", f"{script}unset PWD; env").stdout)
     assert shell["SSL_CERT_FILE"] == docker["SSL_CERT_FILE"] == path
     assert shell.keys() - {"_", "SHLVL"} == docker.keys()
-    assert not {"PRIVATE", "HOME", "PATH", "GIT_CONFIG_KEY_3"} & docker.keys()
+    assert not {"PRIVATE", "HOME", "PATH", "GIT_CONFIG_KEY_30"} & docker.keys()
     assert not (shared.work / "made").exists()
 
 

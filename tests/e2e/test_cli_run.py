@@ -172,11 +172,12 @@ def test_git_keeps_its_settings_and_uses_https(locum):
     locum.add_secret("github")
     env = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Bot"}
     (locum.work / ".gitconfig").write_text("[credential]\nhelper = store\n")
-    script = """git config user.name; git config credential.helper
+    script = """git config user.name; git config credential.helper; git config http.version
         git ls-remote --get-url git@github.com:acme/app.git
         git ls-remote --get-url ssh://git@github.com/acme/app.git"""
     result = locum.cli("run", "--scope", "github:read", "--no-sandbox", "sh", "-c", script, env=env)
-    assert result.stdout.splitlines() == ["Bot", "", *["https://github.com/acme/app.git"] * 2]
+    url = "https://github.com/acme/app.git"
+    assert result.stdout.splitlines() == ["Bot", "", "HTTP/1.1", url, url]
 
 
 @pytest.mark.parametrize(

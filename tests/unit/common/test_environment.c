@@ -71,13 +71,13 @@ static void test_git_settings_follow_those_that_exist(void **state)
     assert_true(build(
         VARIABLES("GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_1=a.b", "GIT_CONFIG_KEY_2=c.d"),
         "{\"git_rewrites\": [{\"from\": \"git@h:\", \"to\": \"https://h/\"}]}", &environment));
-    assert_string_equal(environment_get(&environment, "GIT_CONFIG_COUNT"), "4");
+    assert_string_equal(environment_get(&environment, "GIT_CONFIG_COUNT"), "5");
     assert_string_equal(environment_get(&environment, "GIT_CONFIG_KEY_1"), "a.b");
     assert_string_equal(environment_get(&environment, "GIT_CONFIG_KEY_2"), "credential.helper");
     assert_string_equal(environment_get(&environment, "GIT_CONFIG_VALUE_2"), "");
-    assert_string_equal(environment_get(&environment, "GIT_CONFIG_KEY_3"),
+    assert_string_equal(environment_get(&environment, "GIT_CONFIG_KEY_4"),
                         "url.https://h/.insteadOf");
-    assert_string_equal(environment_get(&environment, "GIT_CONFIG_VALUE_3"), "git@h:");
+    assert_string_equal(environment_get(&environment, "GIT_CONFIG_VALUE_4"), "git@h:");
 }
 
 int main(void)
