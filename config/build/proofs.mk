@@ -9,6 +9,9 @@ TEST_ARGS = $(filter-out --short,$(ARGS))
 # Races
 
 THREADED = VARIANT=thread OUT=$(OUT)/thread
+# The daemons of that build, and the ordinary command: the sanitizer starts a thread in every
+# process, and one with threads cannot make a sandbox's namespaces.
+MIXED = $(OUT)/thread/mixed
 CONCURRENT_UNITS := common/test_chore store/test_group injector/test_spool
 CONCURRENT_TESTS := $(patsubst %,tests/e2e/test_%.py,all_at_once proxy_revocation link_leases)
 
@@ -20,10 +23,16 @@ test-threads: ## Run the unit and end-to-end tests under ThreadSanitizer (ARGS=-
 	@$(PACKAGES_SH) install build demo test
 ifeq ($(IS_SHORT),)
 	@$(MAKE) $(THREADED) test-unit
+	@$(MAKE) $(THREADED) test-e2e ARGS=tests/e2e/test_cli_run.py
+	@$(MAKE) -s $(PARALLEL) all
+	@mkdir -p $(MIXED)/bin
+	@cp -f $(PROGRAMS) $(MIXED)/bin
+	@cp -f $(OUT)/thread/bin/locum-broker $(OUT)/thread/bin/locum-injector $(MIXED)/bin
+	@$(MAKE) OUT=$(MIXED) run-e2e ARGS='$(TEST_ARGS)'
 else
 	@$(MAKE) -s $(PARALLEL) $(THREADED) $(CONCURRENT_UNITS:%=$(OUT)/thread/unit/%.run)
+	@$(MAKE) $(THREADED) test-e2e ARGS='$(CONCURRENT_TESTS) $(TEST_ARGS)'
 endif
-	@$(MAKE) $(THREADED) test-e2e ARGS='$(if $(IS_SHORT),$(CONCURRENT_TESTS)) $(TEST_ARGS)'
 
 # Failing allocations
 

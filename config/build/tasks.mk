@@ -105,6 +105,10 @@ $(UNIT_RUNS): %.run: %
 
 test-e2e: ## Run the end-to-end tests alone (takes VARIANT=sanitize, and ARGS for pytest)
 	@$(MAKE) -s $(PARALLEL) all
+	@$(MAKE) run-e2e
+
+.PHONY: run-e2e
+run-e2e:
 	@$(NO_ASLR) env $(WITH_HARNESS) -m pytest -q -n $(TEST_WORKERS) --dist loadfile \
 		$(if $(filter tests/%,$(ARGS)),,tests/e2e) $(ARGS)
 

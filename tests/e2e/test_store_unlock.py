@@ -10,6 +10,7 @@ import termios
 import pytest
 from contract import add_identity, checked, failed_start, files_of, refused
 from harness import TIMEOUT, bearer, wait_until
+from harness.programs import WATCHED_FOR_RACES
 
 METHODS = {
     "key_file": {"key_file": "unlock"},
@@ -164,6 +165,7 @@ def test_a_failing_key_command(locum, argv, word):
     assert not (locum.home / "data/store.db").exists()
 
 
+@pytest.mark.skipif(WATCHED_FOR_RACES, reason="ThreadSanitizer holds signals back during a read")
 def test_a_passphrase_at_the_terminal_then_by_descriptor(locum):
     locum.configure("store.passphrase", True)
     assert "no terminal" in failed_start(locum)
