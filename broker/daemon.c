@@ -189,7 +189,7 @@ void daemon_run(struct daemon *daemon)
             break;
         }
         sweep_runs(daemon);
-        rest_if_quiet(&rest, daemon->broker.store);
+        rest_if_due(&rest, daemon->broker.store);
     }
     log_line(LOG_INFO, "stopping");
     daemon->broker.draining = true;

@@ -18,7 +18,7 @@ static int64_t cpu_us(void)
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-/* Each thread has a heap of its own, which would stay as large as its largest job made it. */
+/* Each thread has a heap of its own, whose gaps would keep their pages. */
 static void trim_heaps(struct rest *rest, int64_t now_ms)
 {
 #ifdef __GLIBC__
@@ -27,7 +27,7 @@ static void trim_heaps(struct rest *rest, int64_t now_ms)
     rest->trimmed_at_ms = now_ms;
 }
 
-void rest_if_quiet(struct rest *rest, struct store *store)
+void rest_if_due(struct rest *rest, struct store *store)
 {
     int64_t now_ms = clock_steady_ms(), elapsed_ms = now_ms - rest->looked_at_ms;
 

@@ -10,4 +10,4 @@ struct rest {
 };
 
 /* Call about once a second. */
-void rest_if_quiet(struct rest *rest, struct store *store);
+void rest_if_due(struct rest *rest, struct store *store);

@@ -109,7 +109,7 @@ bool event_read(struct slice line, struct event *out)
     return slice_equal(line, S("}"));
 }
 
-static bool unquote(struct slice *value)
+bool event_unquote(struct slice *value)
 {
     if (value->len < 2 || value->ptr[0] != '"')
         return false;
@@ -123,7 +123,7 @@ int64_t event_time_ms(const struct event *event)
     int64_t time_ms = 0;
     struct err ignored;
 
-    return unquote(&text) && time_parse(text, &time_ms, &ignored) ? time_ms : -1;
+    return event_unquote(&text) && time_parse(text, &time_ms, &ignored) ? time_ms : -1;
 }
 
 bool event_take_item(struct slice *array, struct slice *item)
@@ -138,7 +138,7 @@ bool event_take_item(struct slice *array, struct slice *item)
 
 bool event_term(enum audit_field field, struct slice value, struct buf *out)
 {
-    if (!unquote(&value))
+    if (!event_unquote(&value))
         return false;
     buf_add_string(out, field_names[field]);
     buf_add_byte(out, '=');

@@ -18,6 +18,9 @@ MUST_USE bool event_read(struct slice line, struct event *out);
  * False at the end, and where the line is malformed. */
 MUST_USE bool event_take_member(struct slice *line, struct slice *key, struct slice *value);
 
+/* Takes the quotes off a JSON value, and leaves its escapes. False if it is no string. */
+MUST_USE bool event_unquote(struct slice *value);
+
 /* -1 if it has none. */
 int64_t event_time_ms(const struct event *event);
 

@@ -26,9 +26,10 @@ static void batch_free(struct batch *batch)
 
 static bool changes_a_definition(const struct event *event)
 {
-    struct slice quoted = event->fields[AUDIT_TYPE];
-    struct slice type = slice_skip(slice_head(quoted, quoted.len ? quoted.len - 1 : 0), 1);
+    struct slice type = event->fields[AUDIT_TYPE];
 
+    if (!event_unquote(&type))
+        return false;
     for (const char *const *defining = DEFINING_EVENTS; *defining; defining++) {
         if (slice_is(type, *defining))
             return true;

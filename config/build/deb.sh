@@ -15,7 +15,7 @@ cd "$1"
 
 strip --remove-section=.comment --remove-section=.note usr/bin/*
 mv usr/share/zsh/site-functions usr/share/zsh/vendor-completions
-rm $docs/LICENSE
+ln -sf copyright $docs/LICENSE # the README links to it
 cp "$templates/copyright" $docs
 printf 'locum (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
     "$version" "$MAINTAINER" "$(date -uRd "@$SOURCE_DATE_EPOCH")" >$docs/changelog

@@ -23,12 +23,12 @@ test-threads: ## Run the unit and end-to-end tests under ThreadSanitizer (ARGS=-
 	@$(PACKAGES_SH) install build demo test
 ifeq ($(IS_SHORT),)
 	@$(MAKE) $(THREADED) test-unit
-	@$(MAKE) $(THREADED) test-e2e ARGS=tests/e2e/test_cli_run.py
+	@$(MAKE) $(THREADED) test-e2e ARGS='$(CONCURRENT_TESTS) tests/e2e/test_cli_run.py'
 	@$(MAKE) -s $(PARALLEL) all
 	@mkdir -p $(MIXED)/bin
 	@cp -f $(PROGRAMS) $(MIXED)/bin
 	@cp -f $(OUT)/thread/bin/locum-broker $(OUT)/thread/bin/locum-injector $(MIXED)/bin
-	@$(MAKE) OUT=$(MIXED) run-e2e ARGS='$(TEST_ARGS)'
+	@$(MAKE) VARIANT=thread OUT=$(MIXED) run-e2e ARGS='$(TEST_ARGS)'
 else
 	@$(MAKE) -s $(PARALLEL) $(THREADED) $(CONCURRENT_UNITS:%=$(OUT)/thread/unit/%.run)
 	@$(MAKE) $(THREADED) test-e2e ARGS='$(CONCURRENT_TESTS) $(TEST_ARGS)'
