@@ -7,6 +7,7 @@
 
 #define LOOK_MS 900
 #define BUSY_TRIM_MS (3 * SECOND_MS)
+#define HEAP_END_SLACK (256 * 1024)
 /* Renewing leases and watching the CA take far less. */
 #define QUIET_CPU_US_PER_MS 3
 
@@ -18,10 +19,12 @@ static int64_t cpu_us(void)
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-/* Each thread has a heap of its own, whose gaps would keep their pages. */
+/* Each thread has a heap of its own, whose gaps would keep their pages. malloc_trim leaves such a
+ * heap's end to free(), which unless told would let that grow to twice the largest block. */
 static void trim_heaps(struct rest *rest, int64_t now_ms)
 {
 #ifdef __GLIBC__
+    mallopt(M_TRIM_THRESHOLD, HEAP_END_SLACK);
     malloc_trim(0);
 #endif
     rest->trimmed_at_ms = now_ms;
