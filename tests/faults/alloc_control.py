@@ -13,7 +13,7 @@ from harness import BIN, Locum
 class Shared(ctypes.Structure):
     _fields_ = (
         ("armed", ctypes.c_uint),
-        ("each", ctypes.c_uint),
+        ("repeats", ctypes.c_uint),
         ("failures", ctypes.c_uint),
         ("spared", ctypes.c_char * 128),
         ("owner", ctypes.c_char * 64),
@@ -25,14 +25,14 @@ class Shared(ctypes.Structure):
 class Control:
     """For one program of a Locum that has not started."""
 
-    def __init__(self, locum: Locum, program: str, each: int, spared: Iterable[str]) -> None:
+    def __init__(self, locum: Locum, program: str, repeats: int, spared: Iterable[str]) -> None:
         self.program = program
         self.attempt = 0
         locum.env["ALLOCSAN_OPTIONS"] = str(locum.work)
         with Path(locum.work, program).open("w+b") as file:
             file.truncate(ctypes.sizeof(Shared))
             self._shared = Shared.from_buffer(mmap.mmap(file.fileno(), 0))
-        self._shared.each = each
+        self._shared.repeats = repeats
         self._shared.spared = " ".join(spared).encode()
 
     @contextlib.contextmanager

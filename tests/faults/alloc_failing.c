@@ -25,7 +25,7 @@ struct control {
     atomic_uint armed; /* the number of the attempt; 0 once an allocation has failed */
     /* How many allocations with one and the same stack are failed. 0: only the first below each
      * chain of Locum's own calls. */
-    unsigned each;
+    unsigned repeats;
     atomic_uint failures;
     char spared[128]; /* libraries whose allocations never fail */
     char owner[64];   /* of the last allocation that failed */
@@ -103,7 +103,7 @@ static uint64_t chain_of(void *const *frames, int depth)
     uint64_t hash = 1;
 
     for (int i = 0; i < depth; i++) {
-        if (control->each || is_ours(frames[i]))
+        if (control->repeats || is_ours(frames[i]))
             hash = (hash ^ (uintptr_t)frames[i]) * 0x9e3779b97f4a7c15U + (hash >> 29);
     }
     return hash | 1;
@@ -120,7 +120,8 @@ static struct slot *slot_if_due(uint64_t chain, unsigned attempt)
     struct slot *slot = &control->slots[at];
     if (slot->attempt != attempt)
         *slot = (struct slot){ .chain = chain, .attempt = attempt, .failed = slot->failed };
-    return slot->seen++ == slot->failed && slot->failed < size_max(control->each, 1) ? slot : NULL;
+    return slot->seen++ == slot->failed && slot->failed < size_max(control->repeats, 1) ? slot
+                                                                                        : NULL;
 }
 
 /* Such as "libcurl", from its file's name. */
@@ -187,7 +188,7 @@ __attribute__((noinline)) static bool must_fail(void)
 
     if (!attempt || is_judging)
         return false;
-    if (parsing == PARSE_GOES_ON && !control->each)
+    if (parsing == PARSE_GOES_ON && !control->repeats)
         return false;
     is_judging = true;
     int depth = backtrace(frames, FRAMES_MAX) - OWN_FRAMES;
