@@ -30,7 +30,8 @@ static struct file *file_of(struct db *db)
 static const char *const file_suffixes[] = { "", "-wal", "-shm", "-journal" };
 
 static const char *const settings[] = {
-    [DB_WRITE] = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+    /* Larger pages slow issuing, which dirties one for each hash. Smaller ones slow the audit. */
+    [DB_WRITE] = "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                  "PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -8192;"
                  "PRAGMA journal_size_limit = 33554432; PRAGMA temp_store = MEMORY",
     [DB_READ] = "PRAGMA temp_store = MEMORY",
