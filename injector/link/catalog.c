@@ -156,10 +156,15 @@ void catalog_slots(const struct catalog *catalog, const struct origin *origin,
     struct slice name = slice_of(origin->host);
 
     out->count = 0;
+    out->is_cut = false;
     do {
         for (const struct binding *at = map_get(&catalog->names, name); at; at = at->next) {
-            if (out->count < CATALOG_MAX_SLOTS && host_pattern_matches(at->pattern, origin))
+            if (!host_pattern_matches(at->pattern, origin))
+                continue;
+            if (out->count < CATALOG_MAX_SLOTS)
                 out->items[out->count++] = at->slot;
+            else
+                out->is_cut = true;
         }
         slice_take_until(&name, '.');
     } while (catalog->has_wildcards && name.len);

@@ -11,6 +11,7 @@ struct catalog;
 struct slot_list {
     const struct slot *items[CATALOG_MAX_SLOTS];
     size_t count;
+    bool is_cut; /* the host has more */
 };
 
 /* From an array of definitions. Caller owns *out. */

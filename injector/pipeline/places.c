@@ -285,6 +285,12 @@ bool places_find(const struct request_parts *request, const struct slot_list *sl
     out->count = 0;
     if (slots->count == 0)
         return true;
+    /* Someone else's credential could pass in a slot that is not looked at. */
+    if (slots->is_cut) {
+        err_set(err, &ERR_CONFLICT, "the secrets on this host have more than %d different slots",
+                CATALOG_MAX_SLOTS);
+        return fail_hint(err, "Nothing was sent. An admin must remove some of those secrets.");
+    }
     for (size_t i = 0; ok && i < request->head->fields.count; i++)
         ok = find_in_header(&finder, i);
     for (size_t i = 0; ok && i < slots->count; i++) {

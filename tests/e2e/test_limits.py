@@ -338,6 +338,33 @@ def test_a_head_may_be_as_large_as_its_limits(site):
     assert (status([], 65536), status([], 65537)) == (200, 431)
 
 
+def test_no_slot_of_a_host_goes_unchecked(locum):
+    def add(name, numbers):
+        slots = [{"type": "header", "name": f"X-Key-{n}", "template": "{}"} for n in numbers]
+        locum.add_secret(name, "api.test", slots=slots)
+
+    def refusals(firsts):
+        """Of someone else's key, in a slot of the token's own secret."""
+        clients = {first: locum.client(locum.issue(f"from-{first}")) for first in firsts}
+        return {
+            client.get("/", {f"X-Key-{first}": fresh_secret()}).refusal
+            for first, client in clients.items()
+        }
+
+    api = locum.mock("api.test")
+    for first in range(0, 256, 8):
+        add(f"from-{first}", range(first, first + 8))
+    add("repeated", range(8))
+    assert refusals(range(0, 256, 8)) == {(403, "foreign_credential")}
+
+    add("from-256", [256])
+    assert refusals(range(0, 257, 8)) == {(409, "conflict")}
+    assert not api.requests
+
+    locum.cli("secret", "remove", "from-256")
+    assert refusals([0]) == {(403, "foreign_credential")}
+
+
 @pytest.mark.parametrize("limits", [{"requests_per_token": 0}, {"requests": 5}])
 def test_a_bad_limit_stops_the_start(locum, limits):
     locum.configure("injector.limits", limits)

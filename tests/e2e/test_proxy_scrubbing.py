@@ -249,6 +249,21 @@ def test_a_spoilt_gzip_body_does_not_end_as_if_it_were_whole(site, spoil):
         assert site.get("/", {"Accept-Encoding": "gzip"}).status == 502
 
 
+def test_a_zstd_window_may_be_as_large_as_its_limit(site):
+    def is_whole(window_log):
+        settings = zstandard.ZstdCompressionParameters(window_log=window_log)
+        packer = zstandard.ZstdCompressor(compression_params=settings).compressobj()
+        packed = packer.compress(b"text") + packer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        packed += packer.flush()
+        headers = {"Content-Encoding": "zstd"}
+        site.api.handle(lambda exchange: exchange.respond(packed, headers=headers))
+        with contextlib.suppress(Truncated):
+            return site.get("/", {"Accept-Encoding": "zstd"}).status == 200
+        return False
+
+    assert (is_whole(24), is_whole(25)) == (True, False)
+
+
 @pytest.mark.parametrize("method, status", [("HEAD", 200), ("GET", 200), ("GET", 304)])
 def test_an_empty_body_may_claim_to_be_gzip(site, method, status):
     site.api.handle(lambda exchange: exchange.respond(b"", status, GZIP))
